@@ -1,0 +1,56 @@
+"""Datasets, reference metrics and models for document-level information extraction."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from docie_bench.documents import Document, Entity, Mention, Relation, Template
+    from docie_bench.errors import DocieError
+    from docie_bench.exporting import export
+    from docie_bench.results import Result
+    from docie_bench.scoring import Scorer, load, score
+    from docie_bench.training.plan import Plan
+    from docie_bench.training.runs import run, run_seeds
+    from docie_bench.zoo.extractor import Extractor
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that scoring and --help never wait for torch.
+_HOMES = {
+    "documents": ("Document", "Entity", "Mention", "Relation", "Template"),
+    "errors": ("DocieError",),
+    "exporting": ("export",),
+    "results": ("Result",),
+    "scoring": ("Scorer", "load", "score"),
+    "training.plan": ("Plan",),
+    "training.runs": ("run", "run_seeds"),
+    "zoo.extractor": ("Extractor",),
+}
+__all__ = [
+    "DocieError",
+    "Document",
+    "Entity",
+    "Extractor",
+    "Mention",
+    "Plan",
+    "Relation",
+    "Result",
+    "Scorer",
+    "Template",
+    "export",
+    "load",
+    "run",
+    "run_seeds",
+    "score",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

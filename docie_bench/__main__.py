@@ -1,0 +1,3 @@
+from docie_bench.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""What the catalogue knows about a dataset."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from docie_bench.documents import Document, Schema
+
+GITHUB = "https://raw.githubusercontent.com"
+
+
+class RemoteFile(Struct, frozen=True):
+    """A file at a fixed revision, with one of three pins. A URL that ends in .gz is unpacked."""
+
+    url: str
+    sha256: str = ""
+    git_blob: str = ""
+    packed_sha256: str = ""
+    """The hash of the .gz itself, where that of its content is not known."""
+
+    @property
+    def name(self) -> str:
+        return self.url.rsplit("/", 1)[1].removesuffix(".gz")
+
+
+class Benchmark(Struct, frozen=True, kw_only=True):
+    name: str
+    description: str
+    language: str
+    schema: Schema
+    metrics: tuple[str, ...]
+    """The first is the default."""
+    read: Callable[[Path], list[Document]]
+    splits: dict[str, RemoteFile | Path]
+    folder: str
+    """The subfolder of the data folder that holds its files."""
+    licence: str
+    citation: str
+    train_facts: RemoteFile | None = None
+    """A published list of the training split's facts, for Ign F1."""
+    select_by: tuple[str, ...] = ("f1",)
+    """The dev scores whose sum chooses a checkpoint."""
+    blind_test: str = ""
+    """How to get a score, if the test labels are secret."""
+    other_source: str = ""
+    """Where else a person can get the files."""

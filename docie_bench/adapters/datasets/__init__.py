@@ -1,0 +1,1 @@
+"""Each dataset: its pinned files, labels, licence and credit."""

@@ -1,0 +1,102 @@
+"""Finding a dataset's file on disk, or downloading it and checking it against its pin."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from docie_bench.adapters.benchmark import Benchmark, RemoteFile
+from docie_bench.errors import DocieError
+from docie_bench.files.text import MAX_BYTES, read_bytes
+from docie_bench.files.writing import remove, staged
+
+_TIMEOUT_SECONDS = 20
+
+
+class UnavailableError(DocieError):
+    """A file is not on disk and could not be downloaded."""
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("DOCIE_BENCH_CACHE"):
+        return Path(chosen).expanduser()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("docie-bench")
+
+
+def data_folder(data_dir: str | Path | None) -> Path | None:
+    chosen = data_dir or os.environ.get("DOCIE_BENCH_DATA")
+    if chosen and not Path(chosen).expanduser().is_dir():
+        raise DocieError(
+            f"The data folder {chosen} does not exist. Check --data-dir and DOCIE_BENCH_DATA."
+        )
+    return Path(chosen).expanduser() if chosen else None
+
+
+def find(benchmark: Benchmark, file: RemoteFile | Path, data_dir: Path | None) -> Path | None:
+    """The file's place on disk, if it is at hand."""
+    if isinstance(file, Path):
+        return file
+    if data_dir and (path := data_dir / benchmark.folder / file.name).is_file():
+        return path
+    path = cache_folder() / benchmark.folder / file.name
+    return path if path.is_file() else None
+
+
+def fetch(benchmark: Benchmark, file: RemoteFile | Path, data_dir: Path | None) -> Path:
+    if isinstance(file, Path):
+        return file
+    if path := find(benchmark, file, data_dir):
+        return path
+    target = cache_folder() / benchmark.folder / file.name
+    try:
+        if os.environ.get("DOCIE_BENCH_OFFLINE", "0") not in ("", "0"):
+            raise DocieError("DOCIE_BENCH_OFFLINE is set")
+        with staged(target) as draft:
+            _download(file, draft)
+    except DocieError as error:
+        place = data_dir / benchmark.folder / file.name if data_dir else target
+        unpack = ", unpack it" if file.url.endswith(".gz") else ""
+        raise UnavailableError(
+            f"Cannot download {file.name}: {str(error).rstrip('.')}. Get it from {file.url}"
+            f"{unpack} and put it at {place}. {benchmark.other_source}".rstrip()
+        ) from None
+    return target
+
+
+def matches_pin(file: RemoteFile, content: bytes) -> bool:
+    """Whether unpacked content is the pinned file. True where only the archive is pinned."""
+    if file.git_blob:
+        blob = hashlib.sha1(b"blob %d\0" % len(content), usedforsecurity=False)
+        blob.update(content)
+        return blob.hexdigest() == file.git_blob
+    return not file.sha256 or hashlib.sha256(content).hexdigest() == file.sha256
+
+
+def _download(file: RemoteFile, target: Path) -> None:
+    # Imported here: scoring files that are at hand should not wait for these.
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    from tqdm import tqdm
+
+    received = target.with_name(target.name + (".gz" if file.url.endswith(".gz") else ".raw"))
+    digest = hashlib.sha256()
+    try:
+        with (
+            urlopen(file.url, timeout=_TIMEOUT_SECONDS) as response,
+            received.open("wb") as output,
+            tqdm(desc=file.name, total=response.length, unit="B", unit_scale=True) as progress,
+        ):
+            while output.tell() <= MAX_BYTES and (chunk := response.read(2**20)):
+                output.write(chunk)
+                digest.update(chunk)
+                progress.update(len(chunk))
+        is_whole = file.packed_sha256 in ("", digest.hexdigest())
+        if not (is_whole and matches_pin(file, content := read_bytes(received))):
+            raise DocieError("what arrived does not have the pinned hash")
+        target.write_bytes(content)
+    except (OSError, HTTPException) as error:
+        raise DocieError(str(error)) from None
+    finally:
+        remove(received)

@@ -1,0 +1,95 @@
+"""DocRED's format: title, sents, vertexSet, labels."""
+
+from collections.abc import Iterable
+from itertools import accumulate
+from pathlib import Path
+
+from msgspec import Struct
+
+from docie_bench.documents import Document, Entity, Mention, Relation
+from docie_bench.errors import DocieError, quote
+from docie_bench.files.records import read_records
+
+
+class MentionRecord(Struct, gc=False):
+    name: str
+    sent_id: int
+    pos: tuple[int, int] | None = None
+    type: str = ""
+
+
+class LabelRecord(Struct, gc=False):
+    h: int
+    t: int
+    r: str
+    evidence: tuple[int, ...] = ()
+
+
+class DocumentRecord(Struct, gc=False, rename={"entities": "vertexSet"}):
+    title: str
+    sents: tuple[tuple[str, ...], ...]
+    entities: list[list[MentionRecord]]
+    labels: list[LabelRecord] | None = None
+
+
+def read_docred(path: Path, separator: str = " ") -> list[Document]:
+    remedy = 'A DocRED document has "title", "sents", "vertexSet" and "labels".'
+    return build_documents(read_records(path, DocumentRecord, remedy), path, separator)
+
+
+def build_documents(
+    records: Iterable[DocumentRecord], path: Path, separator: str
+) -> list[Document]:
+    documents = []
+    for number, record in enumerate(records, start=1):
+        try:
+            entities, relations = _entities(record), _relations(record)
+        except ValueError as error:
+            raise DocieError(
+                f"{path}, record {number} ({quote(record.title)}): {error}. "
+                "Correct the record; positions count from 0."
+            ) from None
+        documents.append(Document(record.title, record.sents, entities, relations, None, separator))
+    return documents
+
+
+def _entities(record: DocumentRecord) -> tuple[Entity, ...]:
+    lengths = [len(sentence) for sentence in record.sents]
+    offsets = [0, *accumulate(lengths)]
+    entities = []
+    for number, mention_records in enumerate(record.entities):
+        if not mention_records:
+            raise ValueError(f"entity {number} has no mention")
+        mentions = []
+        for mention in mention_records:
+            sentence, span = mention.sent_id, mention.pos
+            if not 0 <= sentence < len(lengths):
+                raise ValueError(
+                    f"{quote(mention.name)} is in sentence {sentence}, but there are {len(lengths)}"
+                )
+            if span is not None:
+                start, end = span
+                if not 0 <= start <= end <= lengths[sentence]:
+                    raise ValueError(
+                        f"{quote(mention.name)} is at {list(span)}, "
+                        f"but its sentence has {lengths[sentence]} tokens"
+                    )
+                span = offsets[sentence] + start, offsets[sentence] + end
+            mentions.append(Mention(mention.name, span, sentence, mention.type))
+        entities.append(Entity(tuple(mentions)))
+    return tuple(entities)
+
+
+def _relations(record: DocumentRecord) -> tuple[Relation, ...] | None:
+    if record.labels is None:
+        return None
+    entities, sentences = len(record.entities), len(record.sents)
+    for label in record.labels:
+        if not (0 <= label.h < entities and 0 <= label.t < entities):
+            raise ValueError(
+                f"a label joins entities {label.h} and {label.t}, but there are {entities}"
+            )
+        for sentence in label.evidence:
+            if not 0 <= sentence < sentences:
+                raise ValueError(f"a label cites sentence {sentence}, but there are {sentences}")
+    return tuple([Relation(label.h, label.t, label.r, label.evidence) for label in record.labels])

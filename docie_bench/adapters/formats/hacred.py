@@ -1,0 +1,64 @@
+"""HacRED's own JSON Lines, and the converted form that names entities without offsets."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from docie_bench.adapters.formats import docred
+from docie_bench.adapters.formats.raw_text import RawText
+from docie_bench.documents import Document, Entity, Mention, Relation
+from docie_bench.files.records import convert_records, read_records
+
+_REMEDY = 'A HacRED document has "id", "sents_char", "vertex_char" and "labels_char".'
+
+
+class _Native(Struct):
+    id: int | str
+    sents_char: tuple[tuple[str, ...], ...]
+    vertex_char: list[list[docred.MentionRecord]]
+    labels_char: list[docred.LabelRecord] | None = None
+
+
+class _NamedRelation(Struct, rename={"head": "em1Text", "tail": "em2Text"}):
+    head: str
+    tail: str
+    label: str
+
+
+class _Converted(Struct, rename={"text": "sentText", "relations": "relationMentions"}):
+    text: str
+    relations: list[_NamedRelation]
+
+
+def read_hacred(path: Path) -> list[Document]:
+    records = read_records(path, dict[str, Any], _REMEDY)
+    if records and "sentText" in records[0]:
+        remedy = 'A converted HacRED document has "sentText" and "relationMentions".'
+        converted = convert_records(records, _Converted, path, remedy)
+        return [_from_names(str(number), record) for number, record in enumerate(converted)]
+    as_docred = (
+        docred.DocumentRecord(str(r.id), r.sents_char, r.vertex_char, r.labels_char)
+        for r in convert_records(records, _Native, path, _REMEDY)
+    )
+    return docred.build_documents(as_docred, path, separator="")
+
+
+def _from_names(identifier: str, record: _Converted) -> Document:
+    """Each name is an entity, mentioned wherever the text spells it."""
+    # Sorted, since the order of the labels would give them away.
+    names = sorted({name for r in record.relations for name in (r.head, r.tail)})
+    spans = [
+        [m.span() for m in re.finditer(re.escape(name), record.text) if name] for name in names
+    ]
+    text = RawText(record.text, (span for found in spans for span in found))
+    entities = tuple(
+        Entity(tuple(map(text.mention, found)) or (Mention(name, None),))
+        for name, found in zip(names, spans, strict=True)
+    )
+    position = {name: number for number, name in enumerate(names)}
+    relations = tuple(
+        Relation(position[r.head], position[r.tail], r.label) for r in record.relations
+    )
+    return Document(identifier, text.sentences, entities, relations, separator="")

@@ -1,0 +1,81 @@
+"""MUC-4 as GRIT and GTT prepared it: one set of role fillers a document, or whole templates."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from docie_bench.adapters.formats.raw_text import RawText
+from docie_bench.documents import Document, Entity, Mention, Span, Template
+from docie_bench.errors import DocieError, quote
+from docie_bench.files.records import convert, read_records
+
+ROLES = ("PerpInd", "PerpOrg", "Target", "Victim", "Weapon")
+
+_REMEDY = 'A MUC-4 document has "docid", "doctext", and "extracts" or "templates".'
+_Fillers = list[list[tuple[str, int]]]
+
+
+class _Record(Struct):
+    docid: str
+    doctext: str = ""
+    extracts: dict[str, Any] | None = None
+    templates: list[dict[str, Any]] | None = None
+
+
+def read_role_fillers(path: Path) -> list[Document]:
+    records = read_records(path, _Record, _REMEDY)
+    return [_document(r, None if r.extracts is None else [r.extracts], path, ()) for r in records]
+
+
+def read_templates(path: Path) -> list[Document]:
+    records = read_records(path, _Record, _REMEDY)
+    return [_document(r, r.templates, path, ("incident_type",)) for r in records]
+
+
+def _roles(fields: dict[str, Any], where: str, others: tuple[str, ...]) -> dict[str, _Fillers]:
+    expected = (*others, *ROLES)
+    for field in (*fields, *expected):
+        if field not in fields or field not in expected:
+            raise DocieError(
+                f"{where}: {quote(field)} is {'unknown' if field in fields else 'missing'}. "
+                f"Gold has exactly these fields: {', '.join(expected)}."
+            )
+    remedy = "A gold entity is a list of [text, offset]."
+    return {role: convert(fields[role], _Fillers, f"{where}, {role}", remedy) for role in ROLES}
+
+
+def _locate(text: str, name: str, offset: int) -> Span | None:
+    """Scoring ignores offsets, so a wrong one is no reason to refuse the file."""
+    start = offset if offset >= 0 and text.startswith(name, offset) else text.find(name)
+    return (start, start + len(name)) if start >= 0 and name else None
+
+
+def _document(
+    record: _Record, labels: list[dict[str, Any]] | None, path: Path, others: tuple[str, ...]
+) -> Document:
+    where = f"{path}, document {quote(record.docid)}"
+    filled = [_roles(fields, where, others) for fields in labels or ()]
+    spans = {
+        mention: _locate(record.doctext, *mention)
+        for roles in filled
+        for fillers in roles.values()
+        for filler in fillers
+        for mention in filler
+    }
+    text = RawText(record.doctext, filter(None, spans.values()))
+    mentions = {
+        key: text.mention(span) if span else Mention(key[0], None) for key, span in spans.items()
+    }
+    entities: list[Entity] = []
+    templates = []
+    for fields, roles in zip(labels or (), filled, strict=True):
+        slots = {}
+        for role, fillers in roles.items():
+            first = len(entities)
+            entities += [Entity(tuple(mentions[key] for key in f)) for f in fillers if f]
+            slots[role] = tuple(range(first, len(entities)))
+        kind = convert(fields.get("incident_type", ""), str, where, "Name the incident's type.")
+        templates.append(Template(slots, kind))
+    labelled = None if labels is None else tuple(templates)
+    return Document(record.docid, text.sentences, tuple(entities), None, labelled, separator="")

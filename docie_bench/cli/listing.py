@@ -1,0 +1,94 @@
+from typing import Any
+
+import click
+
+from docie_bench.adapters import DATASETS
+from docie_bench.adapters.statistics import split_statistics
+from docie_bench.cli import options, printing
+from docie_bench.errors import unknown_name
+from docie_bench.metrics import METRICS
+from docie_bench.scoring import open_dataset
+from docie_bench.zoo import MODELS
+
+_KINDS = ("datasets", "models", "metrics")
+
+
+@click.command("list")
+@click.argument("what", required=False, metavar="[datasets|models|metrics|DATASET]")
+@click.option("--dataset", metavar="NAME", help="The same as naming it for WHAT.")
+@click.option(
+    "--download", is_flag=True, help="Also fetch the dataset's splits that are not at hand."
+)
+@options.data_dir
+@options.as_json
+def command(
+    what: str | None, dataset: str | None, download: bool, data_dir: str | None, as_json: bool
+) -> None:
+    """Show the catalogues, or one dataset's splits, statistics and labels."""
+    if dataset or (what and what.lower() in DATASETS):
+        _describe(dataset or str(what), download, data_dir, as_json)
+        return
+    if what and what not in _KINDS:
+        raise unknown_name("catalogue or dataset", what, (*_KINDS, *DATASETS))
+    tables = {kind: _catalogue(kind) for kind in ([what] if what else _KINDS)}
+    if as_json:
+        printing.print_json(tables)
+        return
+    for kind, entries in tables.items():
+        headers = [kind.title(), *(key.title() for key in list(entries[0])[1:])]
+        rows = ([", ".join(v) if isinstance(v, list) else v for v in e.values()] for e in entries)
+        printing.print_table(rows, headers, text_columns=len(headers))
+        click.echo()
+
+
+def _catalogue(kind: str) -> list[dict[str, Any]]:
+    benchmarks = [DATASETS[name] for name in DATASETS]
+    if kind == "datasets":
+        return [
+            {
+                "name": b.name,
+                "language": b.language,
+                "metrics": list(b.metrics),
+                "description": b.description,
+            }
+            for b in benchmarks
+        ]
+    if kind == "metrics":
+        return [{"name": name, "description": METRICS[name].description} for name in METRICS]
+    return [
+        {
+            "name": model.name,
+            "paper": model.citation,
+            "datasets": [b.name for b in benchmarks if b.schema.task in model.tasks],
+        }
+        for model in map(MODELS.__getitem__, MODELS)
+    ]
+
+
+def _describe(name: str, download: bool, data_dir: str | None, as_json: bool) -> None:
+    dataset = open_dataset(name, data_dir)
+    benchmark = dataset.benchmark
+    wanted = benchmark.splits if download else dataset.splits_at_hand()
+    splits = {
+        split: split_statistics(dataset.load(split).documents, benchmark.schema)
+        if split in wanted
+        else None
+        for split in benchmark.splits
+    }
+    about = {key: getattr(benchmark, key) for key in ("name", "description", "licence", "citation")}
+    if as_json:
+        printing.print_json(about | {"splits": splits, "labels": benchmark.schema.labels})
+        return
+    click.echo("{name}: {description} ({citation}). Licence: {licence}.\n".format(**about))
+    printing.print_table(benchmark.schema.labels.items(), ["Label", "Meaning"], text_columns=2)
+    columns = list(dict.fromkeys(key for own in splits.values() for key in own or ())) or [
+        "documents"
+    ]
+    rows = (
+        [split, *(f"{own[key]:,}" if own and key in own else "-" for key in columns)]
+        for split, own in splits.items()
+    )
+    click.echo()
+    printing.print_table(rows, ["Split", *(key.capitalize() for key in columns)])
+    if absent := [split for split, own in splits.items() if own is None]:
+        printing.print_notes([f"Not at hand: {', '.join(absent)}. --download fetches them."])

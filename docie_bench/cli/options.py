@@ -1,0 +1,57 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+dataset = click.option("--dataset", required=True, metavar="NAME", help="See `docie-bench list`.")
+data_dir = click.option(
+    "--data-dir",
+    metavar="DIR",
+    help="A folder with a subfolder for each dataset. What it lacks is downloaded to the cache. "
+    "[default: $DOCIE_BENCH_DATA]",
+)
+metric = click.option("--metric", metavar="NAME", help="For a dataset that has several.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+scorer = together(
+    dataset,
+    click.option(
+        "--split", metavar="SPLIT", help="A name, or a slice such as 'dev[:50]'. [default: test]"
+    ),
+    click.option("--gold", metavar="FILE", help="Gold of your own, in the dataset's format."),
+    click.option(
+        "--train",
+        metavar="SPLIT",
+        help="The split, file or fact file whose facts Ign F1 leaves out. "
+        "[default: train; none with --gold]",
+    ),
+    click.option("--train-distant", metavar="SPLIT", help="The same, for Ign F1 (distant)."),
+    metric,
+    data_dir,
+)
+
+hardware = together(
+    click.option(
+        "--device",
+        default="auto",
+        metavar="auto|cpu|cuda",
+        help="auto takes a GPU if there is one.",
+    ),
+    click.option(
+        "--precision", default="auto", metavar="auto|fp32|bf16|fp16", help="auto asks the hardware."
+    ),
+)

@@ -1,0 +1,70 @@
+"""Results as tables on a terminal. Notes go to standard error."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import click
+
+from docie_bench.results import Result
+
+_SCORE_KEY = re.compile(r"(.*?)[._]?(precision|recall|f1)")
+_MEASURES = ("precision", "recall", "f1")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_ROW_NAMES = {"": "overall", "ign": "Ign", "ign_distant": "Ign (distant)", "long_tail": "long tail"}
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value))
+
+
+def print_table(
+    rows: Iterable[Sequence[object]], headers: Sequence[str], text_columns: int = 1
+) -> None:
+    from tabulate import tabulate
+
+    cells = [[_CONTROL.sub(" ", str(cell)) for cell in row] for row in rows]
+    align = ["left" if column < text_columns else "right" for column in range(len(headers))]
+    click.echo(tabulate(cells, headers, disable_numparse=True, colalign=align if cells else None))
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"Note: {note}", err=True)
+
+
+def percent(value: float | None) -> str:
+    return "" if value is None else f"{100 * value:.2f}"
+
+
+def print_scores(shown: Mapping[str, str]) -> None:
+    """Formatted scores, as a row of precision, recall and F1 for each group."""
+    groups: dict[str, dict[str, str]] = {}
+    for key, text in shown.items():
+        match = _SCORE_KEY.fullmatch(key)
+        group, measure = (match[1], match[2]) if match else (key, "f1")
+        groups.setdefault(_ROW_NAMES.get(group, group), {})[measure] = text
+    rows = ([name, *(own.get(m, "") for m in _MEASURES)] for name, own in groups.items())
+    print_table(rows, ["", "Precision", "Recall", "F1"])
+
+
+def print_result(result: Result) -> None:
+    if result.scores:
+        print_scores({key: percent(value) for key, value in result.scores.items()})
+        click.echo(f"\n{result.signature}")
+    print_notes(result.notes)
+
+
+def print_breakdown(result: Result, labels: Mapping[str, str]) -> None:
+    rows = (
+        [
+            name,
+            labels.get(name, ""),
+            own["gold"],
+            own["predicted"],
+            *(percent(own[m]) for m in _MEASURES),
+        ]
+        for name, own in result.breakdown.items()
+    )
+    print_table(rows, ["", "", "Gold", "Predicted", "Precision", "Recall", "F1"], text_columns=2)
+    click.echo()

@@ -1,0 +1,149 @@
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from docie_bench.cli import options, printing
+from docie_bench.errors import DocieError, quote
+from docie_bench.results import Result
+from docie_bench.training import runs
+from docie_bench.training.plan import Plan
+
+_SPLIT_HELP = "A split's name, a slice such as 'dev[:450]', or a file."
+
+
+@click.command("run")
+@click.argument("model")
+@options.dataset
+@click.option(
+    "--preset",
+    default="paper",
+    metavar="paper|small",
+    help="The paper's settings, or ones for a laptop CPU. [default: paper]",
+)
+@click.option("--encoder", metavar="ID", help="A Hub id or a folder. [default: the preset's]")
+@click.option("--epochs", type=int, metavar="N", help="[default: the preset's]")
+@click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Change a setting that --dry-run shows.",
+)
+@click.option(
+    "--seed",
+    "seeds",
+    type=int,
+    multiple=True,
+    default=[runs.DEFAULT_SEED],
+    metavar="N",
+    help=f"Repeat it for a mean and deviation. [default: {runs.DEFAULT_SEED}]",
+)
+@click.option("--train", default="train", metavar="SPLIT", help=_SPLIT_HELP)
+@click.option("--dev", default="dev", metavar="SPLIT", help="Chooses the checkpoint.")
+@click.option("--test", default="test", metavar="SPLIT", help="Is predicted and scored.")
+@click.option("--output", metavar="DIR", help="The run folder. [default: under runs/]")
+@options.hardware
+@options.data_dir
+@click.option(
+    "--save-every",
+    type=click.FloatRange(min=0),
+    default=runs.SAVE_EVERY_SECONDS,
+    metavar="SECONDS",
+    help="How often to save a point to resume from. [default: 300]",
+)
+@click.option("--dry-run", is_flag=True, help="Show the recipe and the data's size; train nothing.")
+@options.as_json
+def command(
+    changes: tuple[str, ...],
+    seeds: tuple[int, ...],
+    dry_run: bool,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Train MODEL, choose its checkpoint on dev, and score it on test.
+
+    Repeating an interrupted command resumes it.
+    """
+    settings = _settings(changes, {key: given.pop(key) for key in ("encoder", "epochs")})
+    where = {key: given.pop(key) for key in ("output", "device", "precision", "save_every")}
+    plan = Plan(settings=settings, **given)
+    if dry_run:
+        _dry_run(plan, seeds, where, as_json)
+        return
+    results = runs.run_seeds(plan, seeds, **where)
+    if len(results) > 1:
+        _print_seeds(results, seeds, as_json)
+    elif as_json:
+        printing.print_json(results[0].to_dict())
+        printing.print_notes(results[0].notes)
+    else:
+        printing.print_result(results[0])
+
+
+def _settings(changes: Sequence[str], shortcuts: dict[str, Any]) -> dict[str, Any]:
+    settings = {key: value for key, value in shortcuts.items() if value is not None}
+    for change in changes:
+        key, equals, value = (part.strip() for part in change.partition("="))
+        if not equals:
+            raise DocieError(f"--set {quote(change)} has no value. Write it as KEY=VALUE.")
+        if key in settings:
+            raise DocieError(f"The setting {quote(key)} is given twice. Give it once.")
+        settings[key] = value
+    return settings
+
+
+def _dry_run(plan: Plan, seeds: Sequence[int], where: dict[str, Any], as_json: bool) -> None:
+    from docie_bench.zoo import pretrained
+    from docie_bench.zoo.hardware import Hardware
+
+    folders = [str(folder.path) for folder in runs.choose_folders(plan, seeds, where["output"])]
+    hardware = Hardware.choose(where["device"], where["precision"])
+    shown = {key: value for key, value in plan.identity(seeds[0]).items() if key != "seed"} | {
+        "seeds": list(seeds),
+        "select_by": list(plan.benchmark.select_by),
+        "device": hardware.device,
+        "precision": hardware.precision,
+        "output": folders,
+    }
+    if as_json:
+        printing.print_json(shown)
+    else:
+        data, recipe = shown.pop("data"), shown.pop("recipe")
+        rows = [[k, ", ".join(map(str, v)) if isinstance(v, list) else v] for k, v in shown.items()]
+        printing.print_table(rows, ["Run", ""], text_columns=2)
+        click.echo()
+        printing.print_table(recipe.items(), ["Setting", "Value"], text_columns=2)
+        click.echo()
+        sizes = ([role, own["split"], f"{own['documents']:,}"] for role, own in data.items())
+        printing.print_table(sizes, ["Data", "Split", "Documents"], text_columns=2)
+    printing.print_notes(plan.notes())
+    pretrained.load_config(plan.recipe.encoder, plan.model.extractor_class().encoder_types)
+
+
+def _print_seeds(results: Sequence[Result], seeds: Sequence[int], as_json: bool) -> None:
+    values = {key: [result.scores[key] for result in results] for key in results[0].scores}
+    means = {key: statistics.fmean(own) for key, own in values.items()}
+    deviations = {key: statistics.stdev(own) for key, own in values.items()}
+    if as_json:
+        counts = {
+            key: statistics.fmean(r.counts[key] for r in results) for key in results[0].counts
+        }
+        printing.print_json(
+            {
+                "scores": means,
+                "deviations": deviations,
+                "counts": counts,
+                "signature": results[0].signature,
+                "seeds": list(seeds),
+                "results": [result.to_dict() for result in results],
+            }
+        )
+    elif means:
+        click.echo(f"Mean ± sample standard deviation over seeds {', '.join(map(str, seeds))}\n")
+        printing.print_scores(
+            {k: f"{printing.percent(means[k])} ± {printing.percent(deviations[k])}" for k in means}
+        )
+        click.echo(f"\n{results[0].signature}")
+    printing.print_notes(dict.fromkeys(note for result in results for note in result.notes))

@@ -1,0 +1,120 @@
+"""Documents and their annotations, whatever file they came from."""
+
+from itertools import chain, combinations
+from typing import Literal
+
+from msgspec import Struct
+
+Span = tuple[int, int]
+"""Token positions in the whole document, end excluded."""
+
+Task = Literal["relations", "roles", "templates", "tuples", "clusters"]
+
+
+class Mention(Struct, frozen=True, gc=False):
+    """One place where the text names an entity. `span` is None if the file gives no position."""
+
+    name: str
+    span: Span | None
+    sentence: int = 0
+    type: str = ""
+
+
+class Entity(Struct, frozen=True, gc=False):
+    """The mentions of one thing. `id` is the dataset's own name for it, if it has one."""
+
+    mentions: tuple[Mention, ...]
+    id: str = ""
+    parts: tuple[int, ...] = ()
+    """Positions of the entities that this one is made of."""
+
+    @property
+    def name(self) -> str:
+        return self.mentions[0].name if self.mentions else self.id
+
+    @property
+    def type(self) -> str:
+        return self.mentions[0].type if self.mentions else ""
+
+
+class Relation(Struct, frozen=True, gc=False):
+    """A fact: two positions in `Document.entities`, a label, and the sentences that show it."""
+
+    head: int
+    tail: int
+    label: str
+    evidence: tuple[int, ...] = ()
+
+
+class Template(Struct, frozen=True):
+    """An event or n-ary relation: for each role, positions in `Document.entities`."""
+
+    slots: dict[str, tuple[int, ...]]
+    type: str = ""
+
+
+class Document(Struct, frozen=True):
+    """A text and what is known of it.
+
+    `relations` and `templates` are None when unlabelled, and empty when there is nothing to find.
+    """
+
+    id: str
+    sentences: tuple[tuple[str, ...], ...]
+    entities: tuple[Entity, ...] = ()
+    relations: tuple[Relation, ...] | None = None
+    templates: tuple[Template, ...] | None = None
+    separator: str = " "
+    """What joins tokens. Empty for unspaced scripts, and where whitespace is kept as tokens."""
+    mentions: tuple[Mention, ...] = ()
+    """Every typed mention, for datasets that also mark mentions outside any entity."""
+
+    @property
+    def tokens(self) -> tuple[str, ...]:
+        return tuple(chain.from_iterable(self.sentences))
+
+    @property
+    def text(self) -> str:
+        return self.separator.join(self.tokens)
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.relations is not None or self.templates is not None
+
+
+class Schema(Struct, frozen=True):
+    """What a benchmark asks a system to find."""
+
+    task: Task
+    labels: dict[str, str]
+    """Relation or role id to readable label."""
+    type_pairs: tuple[tuple[str, str], ...] | None = None
+    """The (head type, tail type) pairs that can be related. None allows all."""
+    directed: bool = True
+    arity: int = 2
+    """The number of entities in a tuple."""
+
+    def allows(self, head: Entity, tail: Entity) -> bool:
+        if self.type_pairs is None or (head.type, tail.type) in self.type_pairs:
+            return True
+        return not self.directed and (tail.type, head.type) in self.type_pairs
+
+
+Fact = tuple[str, str, str]
+"""Head mention name, tail mention name, relation: a relation apart from its document."""
+
+
+def type_groups(schema: Schema) -> list[tuple[str, ...]]:
+    """The combinations of entity types that a tuple can join."""
+    return list(combinations(schema.labels, schema.arity))
+
+
+def gold_tuples(document: Document, group: tuple[str, ...]) -> set[tuple[int, ...]]:
+    """The document's n-ary relations cut down to `group`, as positions of entities."""
+    return {tuple(t.slots[role][0] for role in group) for t in document.templates or ()}
+
+
+def without_labels(document: Document, task: Task) -> Document:
+    """What a system may see: the text, and the entities if the task gives them."""
+    entities = document.entities if task == "relations" else ()
+    return Document(document.id, document.sentences, entities, separator=document.separator)

@@ -1,0 +1,32 @@
+"""The one exception that the library raises for a user's mistake, and help in wording it."""
+
+import difflib
+import json
+from collections.abc import Iterable
+
+_LONGEST_QUOTE = 120
+
+
+class DocieError(Exception):
+    """Bad input. The message says where, what was found and what to do."""
+
+
+def quote(value: object) -> str:
+    """Show a user's value inside a message: on one line, control characters escaped, kept short."""
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
+
+
+def near_misses(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the known names most like `name`, or nothing."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    close = difflib.get_close_matches(name.casefold(), by_folded, n=3, cutoff=0.7)
+    return f" Did you mean {' or '.join(quote(by_folded[c]) for c in close)}?" if close else ""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> DocieError:
+    choices = list(known)
+    return DocieError(
+        f"Unknown {kind} {quote(name)}.{near_misses(name, choices)} "
+        f"Choose from: {', '.join(choices)}."
+    )

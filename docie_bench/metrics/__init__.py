@@ -1,0 +1,18 @@
+"""Reference metrics, and the prediction formats that they read."""
+
+from typing import Any
+
+from docie_bench.catalogue import Catalogue
+from docie_bench.metrics.base import Metric
+
+METRICS: Catalogue[type[Metric[Any]]] = Catalogue(
+    "metric",
+    {
+        "docred": "docie_bench.metrics.docred:Docred",
+        "ceaf-ree": "docie_bench.metrics.ceaf_ree:CeafRee",
+        "gtt": "docie_bench.metrics.gtt:Gtt",
+        "ceaf-rme": "docie_bench.metrics.ceaf_rme:CeafRme",
+        "scirex": "docie_bench.metrics.scirex:Scirex",
+        "scirex-tempgen": "docie_bench.metrics.scirex_tempgen:ScirexTempgen",
+    },
+)

@@ -1,0 +1,57 @@
+"""What the two SciREX metrics share: scores averaged over cells, and the order that breaks ties."""
+
+import hashlib
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+
+from docie_bench.metrics.base import Counts, Number, ratio
+
+EPSILON = 1e-7
+_MEASURES = ("precision", "recall", "f1")
+
+
+def digest(text: str) -> bytes:
+    """Stands in for the official scorers' set order, which changes from run to run."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+
+
+def cell(correct_predicted: int, predicted: int, correct_gold: int, gold: int) -> Counts:
+    precision, recall = correct_predicted / (predicted + EPSILON), correct_gold / (gold + EPSILON)
+    return {
+        "cells": 1,
+        "gold": gold,
+        "predicted": predicted,
+        "correct": correct_gold,
+        "precision_sum": precision,
+        "recall_sum": recall,
+        "f1_sum": 2 * precision * recall / (precision + recall + EPSILON),
+    }
+
+
+def tuple_cell(predicted: AbstractSet[Hashable], gold: AbstractSet[Hashable]) -> Counts:
+    """A cell without gold is skipped, so whatever is predicted there costs nothing."""
+    if not gold:
+        return add([])
+    correct = len(predicted & gold)
+    return cell(correct, len(predicted), correct, len(gold))
+
+
+def add(cells: Iterable[Counts], prefix: str = "") -> Counts:
+    cells = list(cells)
+    counts = {key: sum(c[key] for c in cells) for key in ("cells", "gold", "predicted", "correct")}
+    sums = {f"{m}_sum": math.fsum(c[f"{m}_sum"] for c in cells) for m in _MEASURES}
+    return {prefix + key: value for key, value in (counts | sums).items()}
+
+
+def means(totals: Mapping[str, Number], prefix: str = "") -> dict[str, Number]:
+    cells = totals[f"{prefix}cells"]
+    return {prefix + m: ratio(totals[f"{prefix}{m}_sum"], cells) for m in _MEASURES}
+
+
+def by_group(documents: Sequence[Mapping[tuple[str, ...], Counts]]) -> dict[str, Counts]:
+    totals = {group: add(cells[group] for cells in documents) for group in documents[0]}
+    return {
+        "-".join(group): {k: v for k, v in own.items() if not k.endswith("_sum")} | means(own)
+        for group, own in totals.items()
+    }

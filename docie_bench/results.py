@@ -1,0 +1,110 @@
+"""A score with all that is needed to trust it, and its file."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from docie_bench.errors import DocieError
+from docie_bench.files.records import convert, parse_records
+from docie_bench.files.text import read_text
+from docie_bench.files.writing import json_text, write_text
+
+FORMAT_VERSION = 1
+RESULT_FILE = "result.json"
+
+Figures = dict[str, int | float]
+
+
+class SplitRecord(Struct, frozen=True):
+    name: str
+    documents: int
+    fingerprint: str
+
+
+class RunRecord(Struct, frozen=True, kw_only=True):
+    """How a model was trained."""
+
+    model: str
+    preset: str
+    recipe: dict[str, Any]
+    seed: int
+    splits: dict[str, SplitRecord]
+    official_training: bool
+    """Trained on the whole official training split, and chosen on the official dev split."""
+    shared_documents: dict[str, int]
+    """For dev and test: how many documents also occur in the splits before."""
+    epochs: list[Figures]
+    """Each epoch's loss and dev scores."""
+    best_epoch: int
+    losses: dict[str, dict[str, int]]
+    """For each split, by reason: what the model's encoding or decoding had to leave out."""
+    encoder_revision: str | None
+    precision: str
+    hardware: str
+    versions: dict[str, str]
+    seconds: float
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    dataset: str
+    split: str
+    metric: str
+    signature: str
+    """Two scores are comparable if their signatures are equal."""
+    scores: dict[str, float]
+    """Fractions. Empty for a blind test split."""
+    counts: Figures
+    notes: list[str]
+    breakdown: dict[str, Figures]
+    known_facts: dict[str, str]
+    """The split whose facts each Ign score left out."""
+    predictions_fingerprint: str
+    documents: list[str]
+    document_counts: dict[str, list[int | float]]
+    """For each count, its value in each of `documents`."""
+    run: RunRecord | None = None
+
+    @classmethod
+    def unscored(cls, dataset: str, split: SplitRecord, metric: str, note: str) -> "Result":
+        return cls(
+            dataset=dataset,
+            split=split.name,
+            metric=metric,
+            signature=f"dataset:{dataset}|split:{split.name}|gold:none",
+            scores={},
+            counts={},
+            notes=[note],
+            breakdown={},
+            known_facts={},
+            predictions_fingerprint="",
+            documents=[],
+            document_counts={},
+        )
+
+    def __repr__(self) -> str:
+        return f"Result(signature={self.signature!r}, scores={self.scores!r})"
+
+    def to_dict(self) -> dict[str, Any]:
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        return fields
+
+    def save(self, path: str | Path) -> None:
+        write_text(Path(path), json_text(self.to_dict()))
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Result":
+        """Read a result file, or the one in a run folder."""
+        file = Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path)
+        remedy = "Is it a result file?"
+        (fields,) = convert(
+            parse_records(read_text(file), file), tuple[dict[str, Any]], str(file), remedy
+        )
+        version = convert(fields.get("format_version"), int, f"{file}, format_version", remedy)
+        if version > FORMAT_VERSION:
+            raise DocieError(
+                f"{file} has format version {version}. Upgrade docie-bench to read it."
+            )
+        return convert(fields, cls, str(file), remedy)

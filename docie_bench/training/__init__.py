@@ -1,0 +1,1 @@
+"""The harness: one way to train, choose and test any model of the zoo."""

@@ -1,0 +1,41 @@
+"""Documents that occur in two splits of a run."""
+
+import re
+from collections.abc import Sequence
+
+from docie_bench.adapters.splits import Split
+from docie_bench.documents import Document
+from docie_bench.errors import DocieError, quote
+
+
+def _words(document: Document) -> list[str]:
+    return re.findall(r"\w+", document.text.casefold())
+
+
+def shared_documents(split: Split, earlier: Sequence[Split]) -> list[str]:
+    """The ids of documents with an earlier one's text, or with its id and most of its words.
+
+    An id alone is not enough: some datasets number each split from 0.
+    """
+    others = [document for other in earlier for document in other.documents]
+    texts = {"".join(_words(document)) for document in others} - {""}
+    by_id = {document.id: document for document in others}
+
+    def is_shared(document: Document) -> bool:
+        words = _words(document)
+        namesake = set(_words(by_id[document.id])) if document.id in by_id else set()
+        is_revision = len(namesake & set(words)) > 0.8 * len(namesake | set(words))
+        return is_revision or "".join(words) in texts
+
+    return [document.id for document in split.documents if is_shared(document)]
+
+
+def refuse_leak(test: Split, shared: Sequence[str]) -> None:
+    """Published splits share a stray document or two; more than that is a mistake."""
+    documents = len(test.documents)
+    if len(shared) > max(2, documents // 200) or 2 * len(shared) >= documents:
+        raise DocieError(
+            f"{len(shared):,} of the {documents:,} test documents, such as {quote(shared[0])}, "
+            "also occur in the training or dev data, so the score would be too high. "
+            "Choose --train, --dev and --test that do not overlap."
+        )

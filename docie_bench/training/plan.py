@@ -1,0 +1,112 @@
+"""A run's model, recipe and data, checked before anything is trained or written."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from docie_bench.adapters import DATASETS
+from docie_bench.adapters.benchmark import Benchmark
+from docie_bench.adapters.splits import Split, require_labels
+from docie_bench.errors import DocieError, quote
+from docie_bench.metrics.fingerprint import documents_fingerprint
+from docie_bench.results import SplitRecord
+from docie_bench.scoring import Scorer, metric_of, open_dataset
+from docie_bench.training.leakage import refuse_leak, shared_documents
+from docie_bench.training.recipe import make_recipe
+from docie_bench.zoo import MODELS
+
+
+class Plan:
+    """`settings` takes the keys of `--set`, such as {"epochs": 3}."""
+
+    def __init__(
+        self,
+        model: str,
+        dataset: str | Benchmark,
+        *,
+        preset: str = "paper",
+        settings: Mapping[str, Any] | None = None,
+        train: str | Path = "train",
+        dev: str | Path = "dev",
+        test: str | Path = "test",
+        data_dir: str | Path | None = None,
+    ) -> None:
+        self.model = MODELS[model]
+        source = open_dataset(dataset, data_dir)
+        self.benchmark = benchmark = source.benchmark
+        if benchmark.schema.task not in self.model.tasks:
+            suitable = [name for name in DATASETS if DATASETS[name].schema.task in self.model.tasks]
+            raise DocieError(
+                f"{self.model.name} cannot do {benchmark.name}. It can do: {', '.join(suitable)}."
+            )
+        self.preset = preset
+        self.recipe = make_recipe(self.model, benchmark, preset, settings or {})
+        self.metric = metric_of(benchmark)
+
+        names = {"train": train, "dev": dev, "test": test}
+        self.splits = {role: source.load(name) for role, name in names.items()}
+        self.train, self.dev, self.test = self.splits.values()
+        require_labels(self.train, "Choose a labelled split for --train.")
+        require_labels(self.dev, "Choose a labelled split for --dev.")
+        self._check_labels(self.train)
+        shared_with_test = shared_documents(self.test, [self.train, self.dev])
+        refuse_leak(self.test, shared_with_test)
+        self.shared = {
+            "dev": len(shared_documents(self.dev, [self.train])),
+            "test": len(shared_with_test),
+        }
+
+        known = source.known_facts(train) if self.metric.uses_known_facts else None
+        self.dev_scorer = Scorer(benchmark, self.dev, train=known, data_dir=data_dir)
+        self.test_scorer = None
+        if any(document.is_labelled for document in self.test.documents):
+            self.test_scorer = Scorer(benchmark, self.test, train=known, data_dir=data_dir)
+        else:
+            self.metric.index(self.test.documents)
+        self.records = {
+            role: SplitRecord(s.name, len(s.documents), documents_fingerprint(s.documents))
+            for role, s in self.splits.items()
+        }
+
+    def _check_labels(self, split: Split) -> None:
+        labels = self.benchmark.schema.labels
+        for document in split.documents:
+            for relation in (r for r in document.relations or () if r.label not in labels):
+                raise DocieError(
+                    f"{split.path}: document {quote(document.id)} has the relation "
+                    f"{quote(relation.label)}, which {self.benchmark.name} lacks. Check --dataset."
+                )
+        if not any(document.relations or document.templates for document in split.documents):
+            raise DocieError(f"{split.path}: there is no fact to learn from. Check --train.")
+
+    @property
+    def is_official(self) -> bool:
+        return (self.train.name, self.dev.name) == ("train", "dev") and not self.train.notes
+
+    def notes(self) -> list[str]:
+        notes = [*self.train.notes, *self.dev.notes]
+        if (self.train.name, self.dev.name) != ("train", "dev"):
+            notes.append(
+                f"Trained on {self.train.name} and chosen on {self.dev.name}, not on the official "
+                "splits: the scores are not comparable with published ones."
+            )
+        others = {"dev": "training", "test": "training or dev"}
+        return notes + [
+            f"{count} of the {role} documents also occur in the {others[role]} data."
+            for role, count in self.shared.items()
+            if count
+        ]
+
+    def identity(self, seed: int) -> dict[str, Any]:
+        """What makes two runs the same run."""
+        return {
+            "model": self.model.name,
+            "dataset": self.benchmark.name,
+            "preset": self.preset,
+            "seed": seed,
+            "recipe": self.recipe.settings(),
+            "data": {
+                role: {"split": r.name, "documents": r.documents, "fingerprint": r.fingerprint}
+                for role, r in self.records.items()
+            },
+        }

@@ -1,0 +1,75 @@
+"""Running a plan with one seed or several, each in a folder that it may use."""
+
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from docie_bench.adapters.benchmark import Benchmark
+from docie_bench.errors import DocieError, quote
+from docie_bench.results import Result
+from docie_bench.training.plan import Plan
+from docie_bench.training.run_folder import RunFolder
+
+DEFAULT_SEED = 73  # the first of the GADePo paper's five
+SAVE_EVERY_SECONDS = 300.0
+
+
+def choose_folders(plan: Plan, seeds: Sequence[int], output: str | Path | None) -> list[RunFolder]:
+    """Without `output`: the first of runs/NAME, runs/NAME-2, ... that is free or can resume."""
+    if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= seed < 2**32 for seed in seeds):
+        raise DocieError(f"The seeds are {quote(seeds)}. Give different ones, from 0 to 2^32 - 1.")
+    name = f"{plan.model.name}-{plan.benchmark.name}-{plan.preset}"
+    for number in count(1):
+        root = Path(output or Path("runs", name if number == 1 else f"{name}-{number}"))
+        paths = [root / f"seed-{seed}" for seed in seeds] if len(seeds) > 1 else [root]
+        folders = [RunFolder(p, plan.identity(s)) for p, s in zip(paths, seeds, strict=True)]
+        conflicts = [reason for folder in folders if (reason := folder.conflict())]
+        if len(seeds) > 1 and RunFolder(root, {}).recipe.exists():
+            conflicts.append(f"{root} holds a run with one seed.")
+        if all(folder.is_finished for folder in folders):
+            conflicts.append(f"{root} holds this run already, finished.")
+        if not conflicts:
+            break
+        if output:
+            raise DocieError(f"{conflicts[0]} Choose another --output.")
+    return folders
+
+
+def run_seeds(
+    plan: Plan,
+    seeds: Sequence[int],
+    *,
+    output: str | Path | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    save_every: float = SAVE_EVERY_SECONDS,
+) -> list[Result]:
+    """A result for each seed. Seeds that an interrupted call finished are not run again."""
+    folders = choose_folders(plan, seeds, output)
+    # Imported once all else is checked: torch takes seconds to load.
+    from docie_bench.training.experiment import run_experiment
+    from docie_bench.zoo.hardware import Hardware
+
+    hardware = Hardware.choose(device, precision)
+    return [
+        Result.load(folder.result)
+        if folder.is_finished
+        else run_experiment(plan, seed, folder, hardware, save_every)
+        for seed, folder in zip(seeds, folders, strict=True)
+    ]
+
+
+def run(
+    model: str,
+    dataset: str | Benchmark,
+    *,
+    seed: int = DEFAULT_SEED,
+    output: str | Path | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    **plan_options: Any,
+) -> Result:
+    """Train, choose on dev and score on test. `plan_options` are those of `Plan`."""
+    plan = Plan(model, dataset, **plan_options)
+    return run_seeds(plan, [seed], output=output, device=device, precision=precision)[0]

@@ -1,0 +1,133 @@
+"""transformers' Trainer, taking each update in micro-batches that leave it unchanged."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+from transformers import PrinterCallback, Trainer, TrainingArguments
+
+from docie_bench.errors import DocieError, quote
+from docie_bench.files.writing import staged
+from docie_bench.training.recipe import Recipe
+from docie_bench.training.supervisor import Supervisor
+from docie_bench.training.updates import Updates
+from docie_bench.zoo import pretrained
+from docie_bench.zoo.batching import within_budget
+from docie_bench.zoo.extractor import Extractor
+
+logger = logging.getLogger(__name__)
+
+
+def make_optimizer(extractor: Extractor[Any], recipe: Recipe) -> torch.optim.Optimizer:
+    old = set(extractor.pretrained_parameters())
+    groups: dict[tuple[float, float], list[Tensor]] = {}
+    for parameter in (p for p in extractor.network.parameters() if p.requires_grad):
+        rate = recipe.learning_rate if parameter in old else recipe.new_learning_rate
+        decay = recipe.weight_decay if parameter.dim() > 1 else 0.0
+        groups.setdefault((rate, decay), []).append(parameter)
+    settings = [{"params": own, "lr": lr, "weight_decay": wd} for (lr, wd), own in groups.items()]
+    if recipe.optimizer == "radam":
+        return torch.optim.RAdam(settings, decoupled_weight_decay=True)
+    return torch.optim.AdamW(settings, fused=True)
+
+
+class OneDeviceArguments(TrainingArguments):
+    @property
+    def n_gpu(self) -> int:
+        """Never DataParallel, which would split the ragged pair tensors wrongly."""
+        return min(1, super().n_gpu)
+
+
+class ExtractorTrainer(Trainer):
+    def __init__(self, updates: Updates, supervisor: Supervisor) -> None:
+        self.updates, self.supervisor = updates, supervisor
+        self.extractor, recipe = updates.extractor, updates.recipe
+        self.token_budget = recipe.token_budget
+        hardware = self.extractor.hardware
+        arguments = OneDeviceArguments(
+            output_dir=str(supervisor.folder),
+            num_train_epochs=recipe.epochs,
+            lr_scheduler_type=recipe.schedule,
+            warmup_steps=round(recipe.warmup * recipe.epochs * updates.per_epoch),
+            max_grad_norm=recipe.clip,
+            seed=updates.seed,
+            use_cpu=hardware.device == "cpu",
+            bf16=hardware.precision == "bf16",
+            fp16=hardware.precision == "fp16",
+            # The supervisor evaluates, reports, and says when to save.
+            save_strategy="no",
+            logging_strategy="no",
+            logging_nan_inf_filter=False,
+            disable_tqdm=True,
+            report_to="none",
+        )
+        super().__init__(
+            self.extractor.network,
+            arguments,
+            callbacks=[supervisor],
+            optimizers=(make_optimizer(self.extractor, recipe), None),
+        )
+        self.remove_callback(PrinterCallback)
+
+    def get_train_dataloader(self) -> DataLoader[Any]:
+        """Only counts the steps: `training_step` looks its examples up by the global step."""
+        steps: Any = range(self.updates.per_epoch)
+        return DataLoader(steps, collate_fn=lambda _: {})
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
+        step = self.state.global_step
+        examples = self.updates.at(step)
+        model.train()
+        while True:
+            # Dropout follows from the step, so a resumed run repeats an unbroken one.
+            torch.manual_seed(Random(f"{self.updates.seed}/step/{step}").getrandbits(63))
+            loss = self._accumulate(model, examples)
+            if loss is not None:
+                self.supervisor.add_loss(loss)
+                return loss
+            model.zero_grad()
+
+    def _accumulate(self, model: Any, examples: Mapping[int, Any]) -> Tensor | None:
+        """Backpropagate the update's mean loss. None if it has to be tried in smaller parts."""
+        weights = {index: self.extractor.weight(example) for index, example in examples.items()}
+        total = torch.zeros((), device=self.args.device)
+        for batch in within_budget(examples, self.updates.sizes, self.token_budget):
+            try:
+                share = sum(weights[index] for index in batch) / sum(weights.values())
+                loss = model(**self.extractor.tensors([examples[i] for i in batch]))["loss"] * share
+                self.accelerator.backward(loss)
+            except torch.OutOfMemoryError:
+                self._shrink(batch)
+                return None
+            total += loss.detach()
+        return total
+
+    def _shrink(self, batch: list[int]) -> None:
+        size = self.updates.sizes[batch[0]]
+        if len(batch) == 1:
+            raise DocieError(
+                f"Out of memory on document {quote(self.updates.owners[batch[0]])} alone "
+                f"({size:,} tokens). Use a smaller --encoder or a device with more memory."
+            ) from None
+        self.token_budget = size * (len(batch) // 2)
+        logger.info(f"Out of memory: going on with micro-batches of {self.token_budget:,} tokens.")
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        """Trainer's checkpoint, moved into place only once it is whole."""
+        name = f"checkpoint-{self.state.global_step}"
+        with (
+            staged(self.supervisor.folder / name) as draft,
+            pretrained.quiet(),
+            pretrained.saving(),
+        ):
+            self.save_model(str(draft), _internal_call=True)
+            self._save_optimizer_and_scheduler(str(draft))
+            self._save_scaler(str(draft))
+            self._save_rng_state(str(draft))
+            self.state.save_to_json(str(Path(draft, "trainer_state.json")))
+            self.supervisor.save_progress(draft)

@@ -1,0 +1,49 @@
+"""Which examples each optimiser step sees. It depends on the seed and the step alone."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from random import Random
+from typing import Any
+
+from docie_bench.documents import Document
+from docie_bench.training.recipe import Recipe
+from docie_bench.zoo.extractor import Extractor
+
+_BATCHES_SORTED_TOGETHER = 32  # enough to find equal lengths, few enough to vary the batches
+
+
+class Updates:
+    def __init__(
+        self, extractor: Extractor[Any], documents: Sequence[Document], recipe: Recipe, seed: int
+    ) -> None:
+        self.extractor, self.recipe, self.seed = extractor, recipe, seed
+        self.losses: Counter[str] = Counter()
+        owned = [(d.id, e) for d in documents for e in extractor.encode(d, self.losses)]
+        self.owners = [owner for owner, _ in owned]
+        self.examples = [example for _, example in owned]
+        self.sizes = [extractor.size(example) for example in self.examples]
+        self.per_epoch = math.ceil(len(self.examples) / recipe.batch_size)
+        self._epoch: tuple[int, list[list[int]]] = -1, []
+
+    def batches(self, epoch: int) -> list[list[int]]:
+        random = Random(f"{self.seed}/{epoch}")
+        order = random.sample(range(len(self.examples)), len(self.examples))
+        size = self.recipe.batch_size
+        if self.recipe.batch_by_length:
+            pool = size * _BATCHES_SORTED_TOGETHER
+            pools = (order[first : first + pool] for first in range(0, len(order), pool))
+            order = [index for own in pools for index in sorted(own, key=self.sizes.__getitem__)]
+        batches = [order[first : first + size] for first in range(0, len(order), size)]
+        random.shuffle(batches)
+        return batches
+
+    def at(self, step: int) -> dict[int, Any]:
+        """The step's examples, by position."""
+        epoch, number = divmod(step, self.per_epoch)
+        if self._epoch[0] != epoch:
+            self._epoch = epoch, self.batches(epoch)
+        return {
+            index: self.extractor.vary(self.examples[index], Random(f"{self.seed}/{epoch}/{index}"))
+            for index in self._epoch[1][number]
+        }

@@ -1,0 +1,12 @@
+"""The models. Listing them and their settings does not import torch."""
+
+from docie_bench.catalogue import Catalogue
+from docie_bench.zoo.spec import ModelSpec
+
+MODELS: Catalogue[ModelSpec] = Catalogue(
+    "model",
+    {
+        "gadepo": "docie_bench.zoo.pairs.specs:GADEPO",
+        "atlop": "docie_bench.zoo.pairs.specs:ATLOP",
+    },
+)

@@ -1,0 +1,54 @@
+"""Attention and dropout, each by the quickest route that the device has."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_BLOCK_SCORES = 2**20  # attention scores that stay in a CPU's cache
+
+
+def dropout(values: Tensor, probability: float) -> Tensor:
+    if probability == 0 or values.device.type != "cpu":
+        return functional.dropout(values, probability)
+    # PyTorch draws a random double per element, on one core. One 64-bit draw serves four here.
+    draws = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+    draws = draws.view(torch.int16)[: values.numel()].view(values.shape)
+    is_kept = torch.ge(draws, int(probability * 2**16) - 2**15, out=torch.empty_like(draws))
+    return values * is_kept.to(values.dtype) * (1 / (1 - probability))
+
+
+class Dropout(nn.Dropout):
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p) if self.training else input
+
+
+def use_quick_dropout(network: nn.Module) -> None:
+    for module in list(network.modules()):
+        for name, child in module.named_children():
+            if type(child) is nn.Dropout:
+                setattr(module, name, Dropout(child.p))
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, drop: float) -> Tensor:
+    """All are (batch, heads, length, size). mask: (batch, queries or 1, keys), added to scores."""
+    # The CPU's fused kernel has no dropout, and multiplies bf16 no faster than fp32.
+    if query.device.type != "cpu" or (query.dtype == torch.float32 and drop == 0):
+        return functional.scaled_dot_product_attention(query, key, value, mask[:, None], drop)
+    documents = zip(query, key, value, mask.expand(-1, query.shape[2], -1), strict=True)
+    return torch.stack([_attention_in_blocks(*document, drop) for document in documents])
+
+
+def _attention_in_blocks(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, drop: float
+) -> Tensor:
+    rows = max(64, _BLOCK_SCORES // key.shape[1])
+    heads = max(2, _BLOCK_SCORES // mask.numel())
+    scale = query.shape[2] ** -0.5
+    by_heads = []
+    for queries, keys, values in zip(*(x.split(heads) for x in (query, key, value)), strict=True):
+        by_rows = [
+            dropout(torch.baddbmm(bias, block, keys.mT, alpha=scale).softmax(dim=2), drop) @ values
+            for block, bias in zip(queries.split(rows, dim=1), mask.split(rows), strict=True)
+        ]
+        by_heads.append(torch.cat(by_rows, dim=1) if len(by_rows) > 1 else by_rows[0])
+    return torch.cat(by_heads)

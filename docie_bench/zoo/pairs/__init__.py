@@ -1,0 +1,1 @@
+"""Models that classify pairs of given entities: ATLOP and GADePo."""

@@ -1,0 +1,97 @@
+"""ATLOP (Zhou et al. 2021): log-sum-exp over mentions, and context pooled by attention."""
+
+import torch
+from torch import Tensor
+from transformers import AutoConfig, AutoModel
+
+from docie_bench.zoo.extractor import ExtractorConfig
+from docie_bench.zoo.pairs.batch import Batch
+from docie_bench.zoo.pairs.extractor import PairExtractor
+from docie_bench.zoo.pairs.layers import (
+    additive_mask,
+    attend,
+    compute_dtype,
+    embed_text,
+    finish,
+    project,
+    rows_at,
+)
+from docie_bench.zoo.pairs.network import PairNetwork
+
+
+def merge_windows(values: Tensor, batch: Batch) -> Tensor:
+    """Add up the windows' copies of each token.
+
+    values: (documents, windows x width, ...). Gives (documents, length, ...), 0 for padding.
+    """
+    documents, length = batch.copies.shape
+    real = values.flatten(2) * batch.is_text.flatten(1)[..., None]
+    if batch.places.shape[1] == 1:
+        return real.view_as(values)
+    offsets = torch.arange(documents, device=values.device)[:, None, None] * length
+    merged = real.new_zeros(documents * length, real.shape[2])
+    merged.index_add_(0, (batch.places + offsets).flatten(), real.flatten(0, 1))
+    return merged.view(documents, length, *values.shape[2:])
+
+
+def pool_mentions(tokens: Tensor, mentions: Tensor) -> Tensor:
+    """Eq. 2. tokens: (documents, length, hidden). mentions: (documents, entities, mentions)."""
+    states = rows_at(tokens, mentions.flatten(1)).unflatten(1, mentions.shape[1:])
+    is_padding = mentions == 0
+    is_padding[..., 0] = False  # a padding entity pools the first token, and so stays finite
+    return states.masked_fill(is_padding[..., None], -torch.inf).logsumexp(dim=2)
+
+
+def entity_attention(query: Tensor, key: Tensor, is_key: Tensor, batch: Batch) -> Tensor:
+    """The attention rows of the markers alone, averaged over each entity's mentions.
+
+    query, key: (documents x windows, width, heads, size).
+    Gives (documents, length, entities, heads).
+    """
+    at_markers = rows_at(query, batch.markers.flatten(0, 1)).float() * query.shape[-1] ** -0.5
+    scores = torch.einsum("wmhd,wkhd->whmk", at_markers, key.float())
+    rows = scores.masked_fill(~is_key[:, None], -torch.inf).softmax(dim=-1)
+    by_entity = torch.einsum("wem,whmk->wkeh", batch.shares.flatten(0, 1), rows)
+    return merge_windows(by_entity.reshape(len(batch.shares), -1, *by_entity.shape[2:]), batch)
+
+
+def context_weights(attention: Tensor, links: Tensor) -> Tensor:
+    """Eq. 3, multiplying per head. Gives (documents, links, length)."""
+    products = (attention @ attention.transpose(2, 3)).flatten(2).transpose(1, 2)
+    weights = rows_at(products, links[..., 0] * attention.shape[2] + links[..., 1])
+    return weights / weights.sum(dim=2, keepdim=True).clamp_min(1e-12)
+
+
+class AtlopConfig(ExtractorConfig):
+    model_type = "docie-atlop"
+
+
+class AtlopNetwork(PairNetwork):
+    config_class = AtlopConfig
+
+    def pool(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        states = embed_text(self.encoder, batch.input_ids).flatten(0, 1)
+        is_key = batch.is_text.flatten(0, 1)[:, None].clone()
+        is_key[..., 0] = True  # a padding window needs something to attend to
+        mask = additive_mask(is_key, compute_dtype(states))
+        for layer in self.encoder.encoder.layer:
+            query, key, value = project(layer, states, "query", "key", "value")
+            states = finish(layer, attend(layer, query, key, value, mask), states)
+
+        summed = merge_windows(states.view(len(batch.copies), -1, states.shape[2]), batch)
+        tokens = summed / batch.copies.clamp_min(1)[..., None]
+        entities = pool_mentions(tokens, batch.mentions)
+        if not self.options.pair_context:
+            return entities, None
+        # Products of two attention weights underflow in half precision.
+        with torch.autocast(tokens.device.type, enabled=False):
+            weights = context_weights(entity_attention(query, key, is_key, batch), batch.links)
+        return entities, weights @ tokens
+
+
+class Atlop(PairExtractor):
+    network_class = AtlopNetwork
+
+
+AutoConfig.register(AtlopConfig.model_type, AtlopConfig)
+AutoModel.register(AtlopConfig, AtlopNetwork)

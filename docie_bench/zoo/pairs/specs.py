@@ -1,0 +1,85 @@
+"""ATLOP's and GADePo's options and presets. The cards in zoo/ explain each."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from docie_bench.zoo.spec import ModelSpec, Positive, Probability, Setting
+
+_PAPER_ENCODERS = {"en": "FacebookAI/roberta-large", "zh": "hfl/chinese-bert-wwm"}
+_MULTILINGUAL = "FacebookAI/xlm-roberta-base"
+_SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+_SMALL_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+class PairOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pair_context: bool = True
+    classifier_width: Positive = 768
+    block_size: Positive = 64
+    max_labels: Positive = 4
+    window: Annotated[int, Meta(ge=8)] = 512
+    dropout: Probability = 0.1
+    attention_dropout: Probability = 0.1
+    train_embeddings: bool = True
+
+    def __post_init__(self) -> None:
+        if self.classifier_width % self.block_size:
+            raise ValueError("classifier_width must be a multiple of block_size")
+
+
+class GadepoOptions(PairOptions, frozen=True, kw_only=True):
+    edge_bias: Annotated[float, Meta(ge=0, le=100)] = 0.0
+    initial_gains: Literal["random", "one"] = "random"
+
+
+def paper(setting: Setting) -> dict[str, Any]:
+    """Appendix A.3 of the GADePo paper, which has one recipe for each size of encoder."""
+    encoder = setting.encoder or _PAPER_ENCODERS.get(setting.language, _MULTILINGUAL)
+    is_large = "large" in encoder.rstrip("/").rsplit("/", 1)[-1].lower()
+    return {
+        "encoder": encoder,
+        "optimizer": "radam",
+        "schedule": "cosine",
+        "epochs": 8 if is_large else 10,
+        "learning_rate": 3e-5 if is_large else 1e-5,
+        "new_learning_rate": 1e-4,
+        "batch_size": 4,
+    }
+
+
+def small(setting: Setting) -> dict[str, Any]:
+    return {
+        "encoder": _SMALL_ENGLISH if setting.language == "en" else _SMALL_MULTILINGUAL,
+        "epochs": 10,
+        "learning_rate": 2e-4,
+        "new_learning_rate": 5e-4,
+        "warmup": 0.06,
+        "batch_size": 2,
+        "attention_dropout": 0.0,
+        "train_embeddings": False,
+    }
+
+
+def small_gadepo(setting: Setting) -> dict[str, Any]:
+    return small(setting) | {"edge_bias": 8.0, "initial_gains": "one"}
+
+
+ATLOP = ModelSpec(
+    name="atlop",
+    description="Adaptive thresholding and localised context pooling",
+    citation="Zhou et al. 2021",
+    tasks=("relations",),
+    options=PairOptions,
+    presets={"paper": paper, "small": small},
+    extractor="docie_bench.zoo.pairs.atlop:Atlop",
+)
+
+GADEPO = ModelSpec(
+    name="gadepo",
+    description="Pooling tokens for entities and pairs, steered by graph edges",
+    citation="Coman et al. 2024",
+    tasks=("relations",),
+    options=GadepoOptions,
+    presets={"paper": paper, "small": small_gadepo},
+    extractor="docie_bench.zoo.pairs.gadepo:Gadepo",
+)
