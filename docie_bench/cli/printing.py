@@ -48,9 +48,15 @@ def print_scores(shown: Mapping[str, str]) -> None:
     print_table(rows, ["", "Precision", "Recall", "F1"])
 
 
+def shown_scores(result: Result) -> list[str]:
+    """A system that gives no evidence has no evidence row: its zeros would say nothing."""
+    has_evidence = result.counts.get("evidence_predicted")
+    return [key for key in result.scores if has_evidence or not key.startswith("evidence")]
+
+
 def print_result(result: Result) -> None:
     if result.scores:
-        print_scores({key: percent(value) for key, value in result.scores.items()})
+        print_scores({key: percent(result.scores[key]) for key in shown_scores(result)})
         click.echo(f"\n{result.signature}")
     print_notes(result.notes)
 

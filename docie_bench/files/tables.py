@@ -26,41 +26,40 @@ def parse_table(text: str, path: Path, layouts: Sequence[set[str]]) -> list[dict
             for layout in (layout for layout in layouts if layout <= set(header)):
                 if repeated := [name for name in sorted(layout) if header.count(name) > 1]:
                     raise DocieError(f'{path}: two columns are named "{repeated[0]}". Keep one.')
-                return list(_rows(lines, separator, header, path, number))
+                return list(_rows(lines.readlines(), separator, header, path, number))
     return None
 
 
 def _rows(
-    lines: io.StringIO, separator: str, header: list[str], path: Path, header_line: int
+    lines: list[str], separator: str, header: list[str], path: Path, header_line: int
 ) -> Iterator[dict[str, str]]:
-    body = lines.readlines()
-    reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
-    rows: Iterator[list[str]] = reader
-    if separator == "\t":
-        # TSV is often written with no quoting at all: a quote mark must not swallow later rows.
-        rows = (_tab_cells(line) for line in body)
-    number = 0
+    for number, cells in _cells(lines, separator, path, header_line):
+        is_header_again = [cell.strip(" \ufeff").lower() for cell in cells] == header
+        if is_header_again or not any(cell.strip() for cell in cells):
+            continue
+        if len(cells) < len(header) or any(cell.strip() for cell in cells[len(header) :]):
+            raise DocieError(
+                f"{path}, line {header_line + number}: {len(cells)} cells under a header of "
+                f"{len(header)}. Give every row all its cells, and put quotes around any that "
+                f"holds {separator!r}."
+            )
+        yield dict(zip(header, cells, strict=False))
+
+
+def _cells(
+    lines: list[str], separator: str, path: Path, header_line: int
+) -> list[tuple[int, list[str]]]:
+    """Each row with the number of its last line."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    rows: list[tuple[int, list[str]]] = []
     try:
-        for number, cells in enumerate(rows, start=1):
-            if not any(cell.strip() for cell in cells):
-                continue
-            if [cell.strip(" \ufeff").lower() for cell in cells] == header:
-                continue
-            if len(cells) < len(header) or any(cell.strip() for cell in cells[len(header) :]):
-                raise DocieError(
-                    f"{path}, line {header_line + (reader.line_num or number)}: {len(cells)} cells "
-                    f"under a header of {len(header)}. Give every row all its cells, and put "
-                    f"quotes around any that holds {separator!r}."
-                )
-            yield dict(zip(header, cells, strict=False))
+        for cells in reader:
+            if any("\n" in cell and cell.count(separator) >= 3 for cell in cells):
+                raise csv.Error("a quoted cell takes in other rows")
+            rows.append((reader.line_num, cells))
     except csv.Error as error:
-        raise DocieError(
-            f"{path}, near line {header_line + number + 1}: {error}. Check the quote marks there."
-        ) from None
-
-
-def _tab_cells(line: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter="\t", strict=True), [])
-    except csv.Error:
-        return line.rstrip("\r\n").split("\t")
+        if separator == "\t":  # TSV is often written with no quoting at all
+            return list(enumerate((line.rstrip("\r\n").split("\t") for line in lines), start=1))
+        line = header_line + (rows[-1][0] if rows else 0) + 1
+        raise DocieError(f"{path}, line {line}: {error}. Check the quote marks there.") from None
+    return rows
