@@ -1,6 +1,6 @@
 """Documents and their annotations, whatever file they came from."""
 
-from itertools import chain, combinations
+from itertools import accumulate, chain, combinations
 from typing import Literal
 
 from msgspec import Struct
@@ -77,6 +77,10 @@ class Document(Struct, frozen=True):
     def text(self) -> str:
         return self.separator.join(self.tokens)
 
+    def token_starts(self) -> list[int]:
+        """Where each token starts in `text`, and then where one more would."""
+        return [0, *accumulate(len(token) + len(self.separator) for token in self.tokens)]
+
     @property
     def is_labelled(self) -> bool:
         return self.relations is not None or self.templates is not None
@@ -93,6 +97,7 @@ class Schema(Struct, frozen=True):
     directed: bool = True
     arity: int = 2
     """The number of entities in a tuple."""
+    template_types: tuple[str, ...] = ()
 
     def allows(self, head: Entity, tail: Entity) -> bool:
         if self.type_pairs is None or (head.type, tail.type) in self.type_pairs:
@@ -112,6 +117,13 @@ def type_groups(schema: Schema) -> list[tuple[str, ...]]:
 def gold_tuples(document: Document, group: tuple[str, ...]) -> set[tuple[int, ...]]:
     """The document's n-ary relations cut down to `group`, as positions of entities."""
     return {tuple(t.slots[role][0] for role in group) for t in document.templates or ()}
+
+
+def findable_tuples(document: Document, group: tuple[str, ...]) -> list[list[Entity]]:
+    """The gold tuples whose entities all have a mention of their own, sorted by name."""
+    tuples = ([document.entities[p] for p in found] for found in gold_tuples(document, group))
+    findable = (entities for entities in tuples if all(entity.mentions for entity in entities))
+    return sorted(findable, key=lambda entities: [entity.id for entity in entities])
 
 
 def without_labels(document: Document, task: Task) -> Document:

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,7 @@ FORMS = ("documents", "gold", "submission")
 def plain_record(document: Document, schema: Schema) -> dict[str, Any]:
     """The text, with entities by character offset and facts by name and by position."""
     gap = len(document.separator)
-    starts = [0, *accumulate(len(token) + gap for token in document.tokens)]
+    starts = document.token_starts()
     text = document.text
 
     def mention(found: Mention) -> dict[str, Any]:

@@ -70,3 +70,11 @@ def encoders(tmp_path_factory):
     from tiny_models import Encoders
 
     return Encoders(tmp_path_factory.mktemp("encoders"))
+
+
+@pytest.fixture(scope="session")
+def incidents(tmp_path_factory):
+    """A data folder with a few model-written documents for each generative task."""
+    from incidents import write_data
+
+    return write_data(tmp_path_factory.mktemp("incidents"))

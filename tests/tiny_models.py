@@ -1,5 +1,7 @@
 """Encoders small enough to train in a test, with tokenizers learned from the demo's text."""
 
+import string
+
 import torch
 import transformers
 
@@ -8,18 +10,33 @@ from docie_bench.adapters import DATASETS
 from docie_bench.training.recipe import make_recipe
 from docie_bench.zoo import MODELS
 
-_TOKENIZERS = {
-    "bert": "BertTokenizer",
-    "roberta": "RobertaTokenizer",
-    "xlm-roberta": "XLMRobertaTokenizer",
-}
-_SIZES = {
+_ENCODER = {
     "hidden_size": 32,
     "num_hidden_layers": 2,
     "num_attention_heads": 4,
     "intermediate_size": 64,
     "max_position_embeddings": 130,
-    "initializer_range": 0.2,
+    "initializer_range": 0.1,
+}
+_BART = {"d_model": 48, "max_position_embeddings": 1024, "init_std": 0.1} | {
+    f"{stack}_{name}": size
+    for stack in ("encoder", "decoder")
+    for name, size in {"layers": 2, "attention_heads": 12, "ffn_dim": 64}.items()
+}
+_T5 = {
+    "d_model": 48,
+    "d_kv": 8,
+    "d_ff": 64,
+    "num_layers": 2,
+    "num_heads": 4,
+    "decoder_start_token_id": 0,
+}
+_KINDS = {
+    "bert": ("BertTokenizer", _ENCODER),
+    "roberta": ("RobertaTokenizer", _ENCODER),
+    "xlm-roberta": ("XLMRobertaTokenizer", _ENCODER),
+    "bart": ("RobertaTokenizer", _BART),
+    "t5": ("T5Tokenizer", _T5),
 }
 SMALL_HEAD = {"classifier_width": 32, "block_size": 8}
 
@@ -29,14 +46,24 @@ class Encoders(dict):
         self.root = root
 
     def __missing__(self, kind):
-        texts = [document.text + " *" for document in docie_bench.load("demo", "train")]
-        blank = getattr(transformers, _TOKENIZERS[kind])()
-        tokenizer = blank.train_new_from_iterator(texts, 700, show_progress=False)
+        tokenizer_class, sizes = _KINDS[kind]
+        texts = [" " + document.text + " *" for document in docie_bench.load("demo", "train")]
+        blank = getattr(transformers, tokenizer_class)()
+        tokenizer = blank.train_new_from_iterator(
+            [*texts, " ".join(string.printable)], 700, show_progress=False
+        )
+        names = ("pad_token_id", "bos_token_id", "eos_token_id")
+        special = {name: getattr(tokenizer, name) for name in names}
         config = transformers.AutoConfig.for_model(
-            kind, vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id, **_SIZES
+            kind, vocab_size=len(tokenizer), **special, **sizes
+        )
+        auto = (
+            transformers.AutoModelForSeq2SeqLM
+            if config.is_encoder_decoder
+            else transformers.AutoModel
         )
         torch.manual_seed(0)
-        transformers.AutoModel.from_config(config).save_pretrained(self.root / kind)
+        auto.from_config(config).save_pretrained(self.root / kind)
         tokenizer.save_pretrained(self.root / kind)
         self[kind] = str(self.root / kind)
         return self[kind]

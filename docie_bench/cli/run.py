@@ -143,7 +143,10 @@ def _print_seeds(results: Sequence[Result], seeds: Sequence[int], as_json: bool)
     elif means:
         click.echo(f"Mean ± sample standard deviation over seeds {', '.join(map(str, seeds))}\n")
         printing.print_scores(
-            {k: f"{printing.percent(means[k])} ± {printing.percent(deviations[k])}" for k in printing.shown_scores(results[0])}
+            {
+                k: f"{printing.percent(means[k])} ± {printing.percent(deviations[k])}"
+                for k in printing.shown_scores(results[0])
+            }
         )
         click.echo(f"\n{results[0].signature}")
     printing.print_notes(dict.fromkeys(note for result in results for note in result.notes))

@@ -53,7 +53,12 @@ def _print_together(results: Mapping[str, Result], main_score: str) -> None:
         by_signature.setdefault(result.signature, {})[path] = result
     for number, (signature, own) in enumerate(by_signature.items()):
         prefix = main_score.removesuffix("f1")
-        others = (key for result in own.values() for key in printing.shown_scores(result) if key.endswith("f1"))
+        others = (
+            key
+            for result in own.values()
+            for key in printing.shown_scores(result)
+            if key.endswith("f1")
+        )
         keys = list(dict.fromkeys([f"{prefix}precision", f"{prefix}recall", main_score, *others]))
         rows = (
             [path, *(printing.percent(r.scores.get(k)) for k in keys)] for path, r in own.items()

@@ -14,7 +14,6 @@ REMEDY = (
     'The file is one object: {"30001": {"pred_templates": '
     '[{"incident_type": "attack", "Target": [["bridge"]]}]}}.'
 )
-_TYPES = ("arson", "attack", "bombing", "forced work stoppage", "kidnapping", "robbery")
 
 
 class Gtt(muc.MucMetric[list[muc.Event]]):
@@ -31,16 +30,16 @@ class Gtt(muc.MucMetric[list[muc.Event]]):
 
     @classmethod
     def parse(cls, source: Source, schema: Schema) -> dict[str, list[muc.Event]]:
-        parsed = {}
+        parsed, types = {}, schema.template_types
         for identifier, record in source.by_document(source.records(), REMEDY):
             where = muc.where_in(source, identifier)
             templates = muc.field_of(record, "pred_templates", where, REMEDY)
             parsed[identifier] = muc.parse_events(templates, {r: r for r in schema.labels}, where)
             for event in parsed[identifier]:
-                if not event.type.strip() or sum(event.type in kind for kind in _TYPES) > 1:
+                if not event.type.strip() or sum(event.type in kind for kind in types) > 1:
                     raise DocieError(
                         f"{where}: the incident type {quote(event.type)} would match several "
-                        f"types. Use one of: {', '.join(_TYPES)}."
+                        f"types. Use one of: {', '.join(types)}."
                     )
         return parsed
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from docie_bench.documents import Document, Entity, Fact, Schema, gold_tuples, type_groups
+from docie_bench.documents import Document, Fact, Schema, findable_tuples, type_groups
 from docie_bench.errors import DocieError, near_misses, quote
 from docie_bench.files.records import convert
 from docie_bench.metrics import scirex_cells as cells
@@ -12,13 +12,6 @@ from docie_bench.metrics.source import Source
 Relations = list[dict[str, str]]
 
 _REMEDY = 'The file is one object: {"doc_id": [{"Material": "SNLI", "Metric": "accuracy"}]}.'
-
-
-def _findable(document: Document, group: tuple[str, ...]) -> list[list[Entity]]:
-    """The gold tuples whose entities all have a span of their own, sorted by name."""
-    tuples = ([document.entities[p] for p in found] for found in gold_tuples(document, group))
-    findable = (entities for entities in tuples if all(entity.mentions for entity in entities))
-    return sorted(findable, key=lambda entities: [entity.id for entity in entities])
 
 
 def _owners(document: Document) -> dict[str, list[str]]:
@@ -53,7 +46,9 @@ class ScirexTempgen(Metric[Relations]):
         self._owners = [_owners(document) for document in gold]
         self._gold = [
             {
-                group: {tuple(e.id for e in entities) for entities in _findable(document, group)}
+                group: {
+                    tuple(e.id for e in entities) for entities in findable_tuples(document, group)
+                }
                 for group in type_groups(schema)
             }
             for document in gold
@@ -122,6 +117,6 @@ class ScirexTempgen(Metric[Relations]):
             ideal[document.id] = [
                 {role: own_text.get(e.id, e.id) for role, e in zip(group, entities, strict=True)}
                 for group in type_groups(self.schema)
-                for entities in _findable(document, group)
+                for entities in findable_tuples(document, group)
             ]
         return ideal

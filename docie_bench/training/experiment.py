@@ -23,7 +23,7 @@ from docie_bench.training.trainer import ExtractorTrainer
 from docie_bench.training.updates import Updates
 from docie_bench.zoo import pretrained
 from docie_bench.zoo.extractor import Extractor, Losses
-from docie_bench.zoo.hardware import Hardware
+from docie_bench.zoo.hardware import Hardware, keep_freed_memory
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,7 @@ def run_experiment(
     advice = _SMALL_PRESET_ADVICE if (plan.preset, hardware.device) == ("paper", "cpu") else ""
     logger.info(f"Loading {plan.recipe.encoder}.{advice}")
     set_seed(seed)
+    keep_freed_memory()
     extractor_class = plan.model.extractor_class()
     extractor = extractor_class.create(
         plan.recipe.encoder, plan.benchmark.schema, plan.recipe.options
@@ -74,7 +75,7 @@ def run_experiment(
             shared_documents=plan.shared,
             epochs=supervisor.progress.epochs,
             best_epoch=supervisor.progress.best_epoch,
-            losses={role: dict(sorted(own.items())) for role, own in losses.items()},
+            losses={role: dict(sorted((+own).items())) for role, own in losses.items()},
             encoder_revision=pretrained.cached_revision(plan.recipe.encoder),
             precision=hardware.precision,
             hardware=hardware.describe(),
@@ -83,7 +84,7 @@ def run_experiment(
         )
         notes = [*plan.notes(), *result.notes]
         notes += [
-            f"Left out of the {role} split: {count:,} {reason}."
+            f"In the {role} split: {count:,} {reason}."
             for role, own in record.losses.items()
             for reason, count in own.items()
         ]

@@ -8,5 +8,7 @@ MODELS: Catalogue[ModelSpec] = Catalogue(
     {
         "gadepo": "docie_bench.zoo.pairs.specs:GADEPO",
         "atlop": "docie_bench.zoo.pairs.specs:ATLOP",
+        "tempgen": "docie_bench.zoo.generative.specs:TEMPGEN",
+        "tanl": "docie_bench.zoo.generative.specs:TANL",
     },
 )

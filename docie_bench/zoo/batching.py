@@ -1,6 +1,23 @@
 """Grouping examples of similar size, so that little of a batch is padding."""
 
+import math
 from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def round_up(size: int, step: int) -> int:
+    """CPU kernels are compiled anew for each shape, so padding to a few shapes is quicker."""
+    return max(1, math.ceil(size / step)) * step
+
+
+def pad(rows: Sequence[Any], width: int, filler: int = 0) -> NDArray[np.int64]:
+    padded = np.full((len(rows), width), filler, dtype=np.int64)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)] = row
+    return padded
 
 
 def within_budget(indices: Iterable[int], sizes: Sequence[int], budget: int) -> list[list[int]]:

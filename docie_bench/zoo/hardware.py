@@ -1,5 +1,6 @@
 """Choosing a device and a precision by asking the hardware."""
 
+import ctypes
 import os
 import platform
 from pathlib import Path
@@ -55,6 +56,18 @@ def has_bf16(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed memory for the rest of the process.
+
+    By default it hands large tensors back to the system, and every step pays to fault them in.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_threshold, 2**25)
 
 
 def _processor() -> str:

@@ -29,10 +29,20 @@ def use_quick_dropout(network: nn.Module) -> None:
                 setattr(module, name, Dropout(child.p))
 
 
+def compute_dtype(states: Tensor) -> torch.dtype:
+    device = states.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
+
+
+def additive_mask(is_visible: Tensor, dtype: torch.dtype, bias: float = 0.0) -> Tensor:
+    return torch.where(is_visible, bias, -torch.inf).to(dtype)
+
+
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, drop: float) -> Tensor:
     """All are (batch, heads, length, size). mask: (batch, queries or 1, keys), added to scores."""
     # The CPU's fused kernel has no dropout, and multiplies bf16 no faster than fp32.
-    if query.device.type != "cpu" or (query.dtype == torch.float32 and drop == 0):
+    gains_little = query.dtype == torch.float32 or query.shape[2] < 16
+    if query.device.type != "cpu" or (gains_little and drop == 0):
         return functional.scaled_dot_product_attention(query, key, value, mask[:, None], drop)
     documents = zip(query, key, value, mask.expand(-1, query.shape[2], -1), strict=True)
     return torch.stack([_attention_in_blocks(*document, drop) for document in documents])

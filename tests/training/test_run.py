@@ -12,7 +12,7 @@ from docie_bench import DocieError, Extractor, Plan, Result
 from docie_bench.adapters import DATASETS
 from docie_bench.training.supervisor import Supervisor
 
-QUICK = {**SMALL_HEAD, "learning_rate": 0.005, "new_learning_rate": 0.01, "batch_size": 8}
+QUICK = {**SMALL_HEAD, "learning_rate": 0.002, "new_learning_rate": 0.005, "batch_size": 8}
 
 
 @pytest.fixture(scope="module")

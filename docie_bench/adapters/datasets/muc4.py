@@ -16,6 +16,7 @@ _LABELS = dict(
         strict=True,
     )
 )
+_INCIDENTS = ("arson", "attack", "bombing", "forced work stoppage", "kidnapping", "robbery")
 
 MUC4 = Benchmark(
     name="muc4",
@@ -47,7 +48,7 @@ MUC4_TEMPLATES = Benchmark(
     name="muc4_templates",
     description="One template for each terrorist incident in news",
     language="en",
-    schema=Schema("templates", _LABELS),
+    schema=Schema("templates", _LABELS, template_types=_INCIDENTS),
     metrics=("gtt", "ceaf-rme"),
     read=read_templates,
     splits={

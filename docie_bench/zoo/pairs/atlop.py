@@ -5,12 +5,11 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModel
 
 from docie_bench.zoo.extractor import ExtractorConfig
+from docie_bench.zoo.kernels import additive_mask, compute_dtype
 from docie_bench.zoo.pairs.batch import Batch
 from docie_bench.zoo.pairs.extractor import PairExtractor
 from docie_bench.zoo.pairs.layers import (
-    additive_mask,
     attend,
-    compute_dtype,
     embed_text,
     finish,
     project,

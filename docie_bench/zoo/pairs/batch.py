@@ -1,6 +1,5 @@
 """Padding examples into windows and index tensors."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from docie_bench.zoo.pairs.codec import Example, Integers, PairCodec
+from docie_bench.zoo.batching import pad, round_up
+from docie_bench.zoo.pairs.codec import Example, PairCodec
 from docie_bench.zoo.windows import window_starts
 
 
@@ -30,20 +30,8 @@ class Batch(NamedTuple):
     labels: Tensor  # (pairs, classes)
 
 
-def _round_up(size: int, step: int) -> int:
-    """CPU kernels are compiled anew for each shape, so padding to a few shapes is quicker."""
-    return max(1, math.ceil(size / step)) * step
-
-
 def _entity_slots(examples: Sequence[Example]) -> int:
-    return _round_up(max(len(example.markers) for example in examples), 8)
-
-
-def _pad(rows: Sequence[Sequence[int]], width: int) -> Integers:
-    padded = np.zeros((len(rows), width), dtype=np.int64)
-    for target, row in zip(padded, rows, strict=True):
-        target[: len(row)] = row
-    return padded
+    return round_up(max(len(example.markers) for example in examples), 8)
 
 
 def text_size(example: Example, window: int) -> int:
@@ -64,7 +52,7 @@ def _collate_text(
 ) -> dict[str, NDArray[Any]]:
     starts = [window_starts(len(example.pieces), window - 2) for example in examples]
     longest = max(len(example.pieces) for example in examples)
-    length = _round_up(longest + 2, 16)
+    length = round_up(longest + 2, 16)
     width = min(length, window)
     shape = (len(examples), max(map(len, starts)), width)
     entities = _entity_slots(examples)
@@ -90,7 +78,7 @@ def _collate_text(
 
     is_marker = np.stack([np.isin(p, m[m > 0]) for p, m in zip(places, mentions, strict=True)])
     # Ordinary tokens fill the rows up: they belong to no entity, and keep positions distinct.
-    slots = _round_up(is_marker.sum(axis=2).max(), 16)
+    slots = round_up(is_marker.sum(axis=2).max(), 16)
     markers = np.argsort(~is_marker, axis=2, kind="stable")[..., :slots]
     marked = np.take_along_axis(places, markers, axis=2)
     shares = np.zeros((*shape[:2], entities, markers.shape[2]), dtype=np.float32)
@@ -116,7 +104,7 @@ def _collate_pairs(examples: Sequence[Example], classes: int) -> dict[str, NDArr
         for e in examples
     ]
     most_links = max(len(own) for own, _ in unordered)
-    codes = _pad([own for own, _ in unordered], _round_up(entities + most_links + 1, 16) - entities)
+    codes = pad([own for own, _ in unordered], round_up(entities + most_links + 1, 16) - entities)
     pairs = np.concatenate([e.pairs + d * entities for d, e in enumerate(examples)])
     labels = np.zeros((len(pairs), classes), dtype=bool)
     first_row = 0

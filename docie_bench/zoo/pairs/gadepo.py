@@ -6,10 +6,11 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig
 from transformers import initialization as init
 
 from docie_bench.zoo.extractor import ExtractorConfig
+from docie_bench.zoo.kernels import compute_dtype
 from docie_bench.zoo.pairs.batch import Batch
 from docie_bench.zoo.pairs.extractor import PairExtractor
 from docie_bench.zoo.pairs.graph_attention import EDGE_TYPES, Graph
-from docie_bench.zoo.pairs.layers import compute_dtype, embed_text, finish
+from docie_bench.zoo.pairs.layers import embed_text, finish
 from docie_bench.zoo.pairs.network import PairNetwork
 from docie_bench.zoo.pairs.specs import GadepoOptions
 

@@ -29,18 +29,9 @@ def embed_text(encoder: Any, input_ids: Tensor) -> Tensor:
 def project(layer: Any, states: Tensor, *names: str) -> list[Tensor]:
     """Any of "query", "key", "value". (batch, length, hidden) to (batch, length, heads, size)."""
     attention = layer.attention.self
-    states = states.to(compute_dtype(states))  # once, not once for each name
+    states = states.to(kernels.compute_dtype(states))  # once, not once for each name
     heads = attention.num_attention_heads
     return [getattr(attention, name)(states).unflatten(-1, (heads, -1)) for name in names]
-
-
-def compute_dtype(states: Tensor) -> torch.dtype:
-    device = states.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
-
-
-def additive_mask(is_visible: Tensor, dtype: torch.dtype, bias: float = 0.0) -> Tensor:
-    return torch.where(is_visible, bias, -torch.inf).to(dtype)
 
 
 def attend(layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:

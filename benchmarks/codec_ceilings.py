@@ -1,0 +1,66 @@
+"""The best score that each generative codec allows: gold, to targets, back, and scored."""
+
+from collections import Counter
+from random import Random
+
+from tabulate import tabulate
+
+from docie_bench import Scorer
+from docie_bench.documents import without_labels
+from docie_bench.training.recipe import make_recipe
+from docie_bench.zoo import MODELS
+
+TASKS = [
+    (model, dataset, split)
+    for model in ("tempgen", "tanl")
+    for dataset, split in (
+        ("muc4", "test"),
+        ("muc4_templates", "test"),
+        ("scirex_binary", "dev"),
+        ("scirex_4ary", "dev"),
+    )
+    if (model, dataset) != ("tanl", "muc4_templates")
+]
+
+
+def ceiling(model, scorer, preset):
+    recipe = make_recipe(MODELS[model], scorer.benchmark, preset, {})
+    schema = scorer.benchmark.schema
+    extractor = MODELS[model].extractor_class().create(recipe.encoder, schema, recipe.options)
+    predicted, losses = [], Counter()
+    for document in scorer.split.documents:
+        examples = extractor.encode(document, losses)
+        targets = [extractor.vary(e, Random(document.id)).target for e in examples]
+        predicted.append(
+            extractor.decode(without_labels(document, schema.task), examples, targets, losses)
+        )
+    return 100 * scorer(predicted).scores["f1"], +losses
+
+
+def main():
+    rows = []
+    for model, dataset, split in TASKS:
+        scorer = Scorer(dataset, split)
+        (cut, _), (whole, losses) = (
+            ceiling(model, scorer, preset) for preset in ("paper", "small")
+        )
+        rows.append(
+            [
+                model,
+                f"{dataset} {split}",
+                cut,
+                whole,
+                "; ".join(f"{n} {r}" for r, n in losses.items()),
+            ]
+        )
+    print(
+        tabulate(
+            rows,
+            ["model", "data", "cut as in the paper", "whole", "lost when whole"],
+            floatfmt=".2f",
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""ATLOP and GADePo beside their plain versions: same weights, documents, dropout and precision."""
+
+import argparse
+import resource
+import subprocess
+import sys
+
+import plain_pairs
+import torch
+from common import examples_of, in_batches, redocred_documents, take_turns
+from tabulate import tabulate
+
+from docie_bench.adapters import DATASETS
+from docie_bench.training.recipe import make_recipe
+from docie_bench.training.trainer import make_optimizer
+from docie_bench.training.updates import Updates
+from docie_bench.zoo import MODELS
+from docie_bench.zoo.hardware import Hardware, keep_freed_memory
+
+
+def workloads(model, arguments):
+    """One epoch of training, and prediction from documents to relations, each fast and plain."""
+    changes = {"encoder": arguments.encoder}
+    recipe = make_recipe(MODELS[model], DATASETS["redocred"], arguments.preset, changes)
+    hardware = Hardware.choose(precision=arguments.precision)
+    schema = DATASETS["redocred"].schema
+    extractor = MODELS[model].extractor_class().create(recipe.encoder, schema, recipe.options)
+    network, optimizer = extractor.use(hardware).network, make_optimizer(extractor, recipe)
+    with torch.no_grad():
+        network.classifier.bias[0] = 5  # as after training, few pairs pass the threshold
+    _, documents = redocred_documents(arguments.documents)
+    updates = Updates(extractor, documents, recipe, seed=0)
+
+    def train(batches, loss_of):
+        network.train()
+        for batch in batches:
+            with hardware.autocast():
+                loss = loss_of(batch)
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), recipe.clip)
+            optimizer.step()
+            optimizer.zero_grad()
+        return loss.item()
+
+    @torch.no_grad()
+    def predict_plainly():
+        network.eval()
+        with hardware.autocast():
+            for batch in in_batches(examples_of(extractor, documents), recipe.batch_size):
+                logits = plain_pairs.logits_of(extractor, batch).cpu()
+                for pair in zip(batch, logits.split([len(e.pairs) for e in batch]), strict=True):
+                    extractor.codec.decode(*pair)
+
+    by_length = [[updates.examples[i] for i in batch] for batch in updates.batches(0)]
+    return {
+        ("train", "fast"): lambda: train(
+            by_length, lambda b: network(**extractor.tensors(b))["loss"]
+        ),
+        ("train", "plain"): lambda: train(
+            in_batches(updates.examples, recipe.batch_size),
+            lambda b: plain_pairs.loss_of(plain_pairs.logits_of(extractor, b), b),
+        ),
+        ("predict", "fast"): lambda: extractor.predict(documents),
+        ("predict", "plain"): predict_plainly,
+    }
+
+
+def peak_gigabytes():
+    if torch.cuda.is_available():
+        return torch.cuda.max_memory_allocated() / 1e9
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        * (1 if sys.platform == "darwin" else 1024)
+        / 1e9
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--preset", default="paper")
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--models", nargs="+", default=["atlop", "gadepo"])
+    parser.add_argument("--documents", type=int, default=32)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--no-memory", action="store_true", help="skip the peak-memory processes")
+    parser.add_argument("--memory-of", nargs=2, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    keep_freed_memory()
+    if arguments.memory_of:
+        model, side = arguments.memory_of
+        work = workloads(model, arguments)
+        for task in ("predict", "train"):  # the smaller peak first
+            work[task, side]()
+            print(f"{peak_gigabytes():.2f}")
+        return
+
+    hardware, rows = Hardware.choose(precision=arguments.precision), []
+    source, _ = redocred_documents(1)
+    print(
+        f"{arguments.encoder}, {arguments.preset} preset, {arguments.documents} {source} documents"
+    )
+    print(f"{hardware.describe()}, {hardware.precision}\n")
+    for model in arguments.models:
+        seconds = take_turns(workloads(model, arguments), arguments.rounds)
+        peaks = {side: ["", ""] for side in ("fast", "plain")}
+        for side in () if arguments.no_memory else peaks:
+            command = [sys.executable, *sys.argv, "--memory-of", model, side]
+            peaks[side] = subprocess.check_output(command, text=True).split()
+        for number, task in enumerate(("predict", "train")):
+            fast, plain = (arguments.documents / seconds[task, side] for side in peaks)
+            rows.append(
+                [model, task, fast, plain, fast / plain, *(own[number] for own in peaks.values())]
+            )
+    headers = ["model", "task", "documents/s", "plain", "ratio", "peak GB", "plain"]
+    print(tabulate(rows, headers, floatfmt=".2f"))
+
+
+if __name__ == "__main__":
+    main()

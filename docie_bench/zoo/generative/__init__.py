@@ -1,0 +1,1 @@
+"""Models that write their annotations as a sequence: TempGen and TANL."""

@@ -1,0 +1,133 @@
+"""What TempGen's and TANL's extractors share: loading, markers, windows and batches."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+import torch
+from msgspec import Struct
+from torch import Tensor, nn
+from transformers import AutoModelForSeq2SeqLM, PreTrainedTokenizerBase
+
+from docie_bench.documents import Document, Schema
+from docie_bench.zoo import pretrained
+from docie_bench.zoo.batching import pad, round_up
+from docie_bench.zoo.extractor import Extractor, Losses
+from docie_bench.zoo.generative.network import Encoded, GenerativeNetwork
+from docie_bench.zoo.generative.pieces import Ids, Pieces, ids_of
+from docie_bench.zoo.windows import even_windows
+
+
+class Pair(Struct, frozen=True):
+    source: Ids
+    target: Ids
+    """With its end token. Empty if the document is unlabelled."""
+    pieces: Pieces
+
+
+Example = TypeVar("Example", bound=Pair)
+
+
+class GenerativeExtractor(Extractor[Example]):
+    def __init__(self, network: GenerativeNetwork, tokenizer: PreTrainedTokenizerBase) -> None:
+        super().__init__(network, tokenizer)
+        self.options = self.network.options
+        config = self.network.pretrained_config
+        self.end: int = config.eos_token_id
+        # BART was pretrained with <s> before both texts; T5 has no such token.
+        self.opening: Ids = (config.bos_token_id,) if config.model_type == "bart" else ()
+        self.prefix: Ids = (config.decoder_start_token_id, *self.opening)
+        self.positions: int = getattr(config, "max_position_embeddings", 2**31)
+        self.window_text: int = min(self.options.window, self.positions) - len(self.opening) - 1
+        self.max_target: int = min(self.options.max_target, self.positions) - len(self.opening)
+        self.first_marker: int = config.vocab_size
+
+    @classmethod
+    @abstractmethod
+    def marker_lookalikes(cls, schema: Schema) -> list[str]:
+        """For each marker, in order, a text whose embedding it starts from."""
+
+    @classmethod
+    def create(cls, encoder: str, schema: Schema, options: Mapping[str, Any]) -> Self:
+        settings = pretrained.load_config(encoder, cls.encoder_types)
+        tokenizer = pretrained.load_tokenizer(encoder, add_prefix_space=True)
+        whole = pretrained.load_weights(AutoModelForSeq2SeqLM, encoder, config=settings)
+        lookalikes = [ids_of(text, tokenizer)[-1] for text in cls.marker_lookalikes(schema)]
+        config = cls.network_class.config_class.describe(settings, schema, options)
+        config.markers = len(lookalikes)
+        config.has_own_head = not whole.get_input_embeddings().weight.equal(whole.lm_head.weight)
+        if getattr(settings, "scale_decoder_outputs", False):
+            config.output_scale = settings.d_model**-0.5
+        network = cls.network_class(config)
+        network.start_from(whole, lookalikes)
+        return cls(network, tokenizer)
+
+    def read(self, document: Document, losses: Losses) -> Pieces:
+        limit = self.options.max_source and self.options.max_source - len(self.opening) - 1
+        pieces = Pieces(document, self.tokenizer, limit)
+        if pieces.cut:
+            losses["pieces of text beyond max_source"] += pieces.cut
+        return pieces
+
+    def text_of(self, ids: Ids) -> str:
+        known = [piece for piece in ids if piece < len(self.tokenizer)]
+        text = self.tokenizer.decode(
+            known, skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
+        return str(text).strip()
+
+    def size(self, example: Example) -> int:
+        return len(example.source) + len(example.target) + len(self.opening) + 1
+
+    def weight(self, example: Example) -> int:
+        return len(example.target)
+
+    def prediction_budget(self) -> int:
+        """Decoding reads every weight at every step, so even a CPU gains from a batch."""
+        return 8192 if self.hardware.device == "cpu" else 32768
+
+    def collate_sources(self, examples: Sequence[Example]) -> dict[str, Tensor]:
+        cuts = [even_windows(len(example.source), self.window_text) for example in examples]
+        windows = [
+            (*self.opening, *example.source[window.start : window.end], self.end)
+            for example, own in zip(examples, cuts, strict=True)
+            for window in own
+        ]
+        width = min(round_up(max(map(len, windows)), 16), self.positions)
+        kept, row = [], 0
+        for own in cuts:
+            places = [row * width + place for place in range(len(self.opening))]
+            for window in own:
+                shift = row * width + len(self.opening) - window.start
+                places += range(window.own.start + shift, window.own.stop + shift)
+                row += 1
+            kept.append([*places, own[-1].end + shift])
+        ids = torch.from_numpy(pad(windows, width, filler=-1))
+        return {
+            "windows": ids.clamp(min=0),
+            "is_text": ids >= 0,
+            "kept": torch.from_numpy(pad(kept, round_up(max(map(len, kept)), 16), filler=-1)),
+        }
+
+    def collate(self, examples: Sequence[Example]) -> dict[str, Tensor]:
+        previous = [(*self.prefix, *example.target[:-1]) for example in examples]
+        width = min(round_up(max(map(len, previous)), 16), self.positions)
+        unscored = (-1,) * len(self.opening)
+        labels = torch.from_numpy(pad([(*unscored, *e.target) for e in examples], width, filler=-1))
+        return self.collate_sources(examples) | {
+            "previous": torch.from_numpy(pad(previous, width)),
+            "labels": labels.masked_fill(labels < 0, self.end),
+            "is_label": labels >= 0,
+        }
+
+    def encode_batch(self, examples: Sequence[Example]) -> Encoded:
+        sources = self.collate_sources(examples)
+        encoded: Encoded = self.network.encode(
+            **{k: v.to(self.network.device) for k, v in sources.items()}
+        )
+        return encoded
+
+    def pretrained_parameters(self) -> Iterable[nn.Parameter]:
+        network = self.network
+        words = (network.vocabulary.tables(head)[0] for head in (False, True))
+        return [*network.encoder.parameters(), *network.decoder.parameters(), *words]

@@ -1,0 +1,48 @@
+"""A document's gold as templates of entities that lie in the model's input."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from docie_bench.documents import Document, Entity, Schema, Span, findable_tuples, type_groups
+from docie_bench.zoo.generative.pieces import Pieces
+
+Spans = tuple[Span, ...]
+"""An entity, as the pieces of each of its mentions, in order."""
+
+
+class Filled(NamedTuple):
+    type: str
+    slots: tuple[tuple[str, Spans], ...]
+
+
+def gold_templates(
+    document: Document, schema: Schema, pieces: Pieces, losses: Counter[str]
+) -> list[Filled]:
+    known: dict[Entity, Spans] = {}
+
+    def spans(entity: Entity) -> Spans:
+        if entity not in known:
+            known[entity] = tuple(pieces.spans_of(entity))
+        return known[entity]
+
+    if schema.task == "tuples":
+        tuples = [
+            Filled("", tuple(zip(group, map(spans, entities), strict=True)))
+            for group in type_groups(schema)
+            for entities in findable_tuples(document, group)
+        ]
+        readable = [found for found in tuples if all(own for _, own in found.slots)]
+        losses.update({"relations with an entity outside the input": len(tuples) - len(readable)})
+        return readable
+    templates = []
+    for template in document.templates or ():
+        slots = [
+            (role, own)
+            for role in schema.labels
+            for own in sorted(spans(document.entities[p]) for p in template.slots.get(role, ()))
+        ]
+        losses["entities outside the input"] += sum(not own for _, own in slots)
+        # Gold such as "attack / bombing" accepts either.
+        kind = template.type.split("/")[0].strip()
+        templates.append(Filled(kind, tuple(slot for slot in slots if slot[1])))
+    return list(dict.fromkeys(templates))

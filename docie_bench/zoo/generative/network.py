@@ -1,0 +1,206 @@
+"""A pretrained encoder-decoder with a few marker tokens of its own, reading text in windows."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import msgspec
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedModel
+from transformers import initialization as init
+
+from docie_bench.zoo.extractor import ExtractorConfig
+from docie_bench.zoo.generative.specs import GenerativeOptions
+from docie_bench.zoo.generative.stacks import STACKS, KeysAndValues
+from docie_bench.zoo.kernels import additive_mask, compute_dtype
+
+_RECOMPUTE_ABOVE = 4096  # source pieces of one document; beyond, activations take gigabytes
+
+
+class GenerativeConfig(ExtractorConfig):
+    markers: int = 0
+    has_own_head: bool = False
+    output_scale: float = 1.0
+
+
+class Encoded(NamedTuple):
+    """What the decoder needs. Every tensor has a row for each document."""
+
+    memory: list[KeysAndValues]
+    mask: Tensor  # (documents, 1, length), additive
+    extras: dict[str, Tensor]
+
+    def select(self, documents: Tensor) -> "Encoded":
+        memory = [(key[documents], value[documents]) for key, value in self.memory]
+        return Encoded(
+            memory, self.mask[documents], {k: v[documents] for k, v in self.extras.items()}
+        )
+
+
+class Reading(NamedTuple):
+    """The encoder's input and output."""
+
+    windows: Tensor  # (windows, width)
+    is_text: Tensor  # (windows, width)
+    kept: Tensor  # (documents, length)
+    states: Tensor  # (documents, length, hidden)
+    queries: Tensor  # (windows, heads, width, size): of the last layer
+    keys: Tensor
+
+    def by_document(self, values: Tensor) -> Tensor:
+        """(windows, width) to (documents, length)."""
+        return values.flatten()[self.kept.clamp(min=0)]
+
+
+class Decoded(NamedTuple):
+    states: Tensor  # (documents, beams x tokens, hidden)
+    queries: Tensor  # (documents, heads, beams x tokens, size): of the last cross-attention
+    cache: list[KeysAndValues]
+
+
+class Vocabulary(nn.Module):
+    """The pretrained embeddings, then the markers. No text can spell a marker."""
+
+    def __init__(self, size: int, hidden: int, markers: int, has_own_head: bool) -> None:
+        super().__init__()
+        self.words = nn.Parameter(torch.empty(size, hidden))
+        self.markers = nn.Parameter(torch.empty(markers, hidden))
+        self.word_head = nn.Parameter(torch.empty(size, hidden)) if has_own_head else None
+        self.marker_head = nn.Parameter(torch.empty(markers, hidden)) if has_own_head else None
+
+    def tables(self, head: bool) -> tuple[Tensor, Tensor]:
+        if head and self.word_head is not None and self.marker_head is not None:
+            return self.word_head, self.marker_head
+        return self.words, self.markers
+
+    def rows(self, ids: Tensor, head: bool = False) -> Tensor:
+        words, markers = self.tables(head)
+        as_word = functional.embedding(ids.clamp(max=len(words) - 1), words)
+        as_marker = functional.embedding((ids - len(words)).clamp(min=0), markers)
+        return torch.where(ids[..., None] < len(words), as_word, as_marker)
+
+
+class GenerativeNetwork(PreTrainedModel):
+    options_class: ClassVar[type[GenerativeOptions]]
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.options = options = msgspec.convert(config.options, self.options_class)
+        self.pretrained_config = settings = AutoConfig.for_model(**config.encoder_settings)
+        whole = AutoModelForSeq2SeqLM.from_config(settings)
+        self.encoder, self.decoder = whole.get_encoder(), whole.get_decoder()
+        del self.encoder.embed_tokens, self.decoder.embed_tokens
+        self.vocabulary = Vocabulary(
+            settings.vocab_size, settings.d_model, config.markers, config.has_own_head
+        )
+        self.reader, self.writer = (
+            STACKS[settings.model_type](module, options.dropout, options.attention_dropout)
+            for module in (self.encoder, self.decoder)
+        )
+        for head in (False, True):
+            self.vocabulary.tables(head)[0].requires_grad_(options.train_embeddings)
+        self._cast_head: Tensor | None = None
+        self.add_parameters()
+        self.post_init()
+
+    def add_parameters(self) -> None:
+        """Create whatever else the model needs."""
+
+    def _init_weights(self, module: nn.Module) -> None:
+        super()._init_weights(module)
+        if isinstance(module, Vocabulary):
+            for parameter in module.parameters():
+                init.normal_(parameter, std=0.02)
+
+    @torch.no_grad()
+    def start_from(self, whole: Any, marker_lookalikes: list[int]) -> None:
+        """Take the pretrained weights. Each marker starts near a token that suggests its job."""
+        for own, source in (
+            (self.encoder, whole.get_encoder()),
+            (self.decoder, whole.get_decoder()),
+        ):
+            own.load_state_dict(
+                {k: v for k, v in source.state_dict().items() if "embed_tokens" not in k}
+            )
+        for head, source in (
+            (False, whole.get_input_embeddings()),
+            (True, whole.get_output_embeddings()),
+        ):
+            words, markers = self.vocabulary.tables(head)
+            words.copy_(source.weight)
+            lookalikes = words[marker_lookalikes]
+            markers.copy_(lookalikes + 0.2 * lookalikes.std() * torch.randn_like(lookalikes))
+
+    def _recomputes(self, source_length: int) -> bool:
+        return self.options.gradient_checkpointing or source_length > _RECOMPUTE_ABOVE
+
+    def encode(self, windows: Tensor, is_text: Tensor, kept: Tensor, **rest: Tensor) -> Encoded:
+        """windows, is_text: (windows, width). kept: (documents, length), into both; -1 pads."""
+        states = self.reader.begin(self.vocabulary.rows(windows), 0)
+        mask = additive_mask(is_text[:, None], compute_dtype(states))
+        bias = self.reader.position_bias(windows.shape[1], windows.shape[1])
+        run_layer = self.reader.layer_runner(self._recomputes(kept.shape[1]))
+        for layer in self.reader.layers:
+            states, queries, (keys, _) = run_layer(layer, states, mask, bias)
+        states = self.reader.end(states).flatten(0, 1)
+        encoded = states.index_select(0, kept.clamp(min=0).flatten()).unflatten(0, kept.shape)
+        memory = [self.writer.memory(layer, encoded) for layer in self.writer.layers]
+        if not self.training:  # read again at every step
+            memory = [(key.contiguous(), value.contiguous()) for key, value in memory]
+        reading = Reading(windows, is_text, kept, encoded, queries, keys)
+        extras = self.extras(reading, memory[-1][0], **rest)
+        return Encoded(memory, additive_mask(kept[:, None] >= 0, mask.dtype), extras)
+
+    def decode(self, ids: Tensor, encoded: Encoded, cache: list[KeysAndValues] | None) -> Decoded:
+        """ids: (documents x beams, tokens), which follow the tokens in `cache`."""
+        first = cache[0][0].shape[2] if cache else 0
+        states = self.writer.begin(self.vocabulary.rows(ids), first)
+        positions = torch.arange(first + ids.shape[1], device=ids.device)
+        causal = additive_mask(positions <= positions[first:, None], encoded.mask.dtype)
+        mask = causal.expand(len(ids), -1, -1)
+        bias = self.writer.position_bias(ids.shape[1], len(positions))
+        run_layer = self.writer.layer_runner(self._recomputes(encoded.mask.shape[2]))
+        extended = []
+        for number, (layer, memory) in enumerate(
+            zip(self.writer.layers, encoded.memory, strict=True)
+        ):
+            past = cache[number] if cache else None
+            states, queries, seen = run_layer(layer, states, mask, bias, past, memory, encoded.mask)
+            extended.append(seen)
+        states = self.writer.end(states).reshape(len(encoded.mask), -1, states.shape[2])
+        return Decoded(states, queries, extended)
+
+    def extras(self, reading: Reading, last_keys: Tensor, **rest: Tensor) -> dict[str, Tensor]:
+        """What `log_probabilities` needs besides the decoder's states."""
+        return {}
+
+    def vocabulary_logits(self, states: Tensor) -> Tensor:
+        words, markers = self.vocabulary.tables(head=True)
+        dtype = compute_dtype(states)
+        if not words.requires_grad and words.dtype != dtype:
+            # Autocast would convert frozen weights again at every step.
+            cast = self._cast_head
+            if cast is None or (cast.dtype, cast.device) != (dtype, words.device):
+                self._cast_head = cast = words.to(dtype)
+            words = cast
+        states = states * self.config.output_scale
+        return torch.cat(
+            [functional.linear(states, table) for table in (words, markers)], dim=-1
+        ).float()
+
+    def log_probabilities(self, decoded: Decoded, encoded: Encoded) -> Tensor:
+        """Of every next token: (documents, beams x tokens, vocabulary)."""
+        return self.vocabulary_logits(decoded.states).log_softmax(dim=-1)
+
+    def token_losses(self, decoded: Decoded, encoded: Encoded, labels: Tensor) -> Tensor:
+        """For training, which needs the probability of the target alone: (documents, tokens)."""
+        logits = self.vocabulary_logits(decoded.states).flatten(0, 1)
+        return functional.cross_entropy(logits, labels.flatten(), reduction="none").view_as(labels)
+
+    def forward(
+        self, previous: Tensor, labels: Tensor, is_label: Tensor, **source: Tensor
+    ) -> dict[str, Tensor]:
+        """previous, labels, is_label: (documents, tokens)."""
+        encoded = self.encode(**source)
+        losses = self.token_losses(self.decode(previous, encoded, None), encoded, labels)
+        return {"loss": losses.masked_fill(~is_label, 0).sum() / is_label.sum()}

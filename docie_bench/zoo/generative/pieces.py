@@ -1,0 +1,100 @@
+"""A document as the tokenizer's pieces, and the ways between pieces and mentions."""
+
+import re
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+from itertools import accumulate
+
+from transformers import PreTrainedTokenizerBase
+
+from docie_bench.documents import Document, Entity, Mention, Span
+
+Ids = tuple[int, ...]
+
+
+def ids_of(text: str, tokenizer: PreTrainedTokenizerBase) -> Ids:
+    return tuple(tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"])
+
+
+class Pieces:
+    """Depends on the document's text alone: its tokens may be cut where the gold mentions are."""
+
+    def __init__(self, document: Document, tokenizer: PreTrainedTokenizerBase, limit: int) -> None:
+        """Keeps the first `limit` pieces; all of them for 0."""
+        self.text = document.text
+        self._token_starts = document.token_starts()
+        self._gap = len(document.separator)
+        self._sentence_ends = list(accumulate(map(len, document.sentences)))
+        # Runs of whitespace are read as one space, and offsets are mapped back over them.
+        words = list(re.finditer(r"\S+", self.text))
+        origin = [place for word in words for place in range(word.start(), word.end() + 1)]
+        encoded = tokenizer(
+            " ".join(word[0] for word in words),
+            add_special_tokens=False,
+            split_special_tokens=True,
+            return_offsets_mapping=True,
+            verbose=False,
+        )
+        self.ids: Ids = tuple(encoded["input_ids"][: limit or None])
+        self.cut = len(encoded["input_ids"]) - len(self.ids)
+        offsets = encoded["offset_mapping"][: len(self.ids)]
+        self.starts = [origin[start] for start, _ in offsets]
+        self.ends = [origin[end] for _, end in offsets]
+
+    def span_of(self, mention: Mention) -> Span | None:
+        """The pieces that a gold mention touches, if they were all kept."""
+        if mention.span is None or not self.ids:
+            return None
+        start, end = (
+            self._token_starts[mention.span[0]],
+            self._token_starts[mention.span[1]] - self._gap,
+        )
+        first, last = bisect_right(self.ends, start), bisect_left(self.starts, end)
+        is_whole = not self.cut or end <= self.ends[-1]
+        return (first, last) if first < last and is_whole else None
+
+    def spans_of(self, entity: Entity) -> list[Span]:
+        return sorted({span for mention in entity.mentions if (span := self.span_of(mention))})
+
+    def mention(self, span: Span, kind: str = "") -> Mention | None:
+        """The document's own text for some pieces; None if that is blank."""
+        start, end = self.starts[span[0]], self.ends[span[1] - 1]
+        return self._mention_at(start, end, kind)
+
+    def _mention_at(self, start: int, end: int, kind: str) -> Mention | None:
+        name = self.text[start:end].strip()
+        if not name:
+            return None
+        start = self.text.index(name, start)
+        first = bisect_right(self._token_starts, start) - 1
+        last = bisect_left(self._token_starts, start + len(name))
+        return Mention(name, (first, last), bisect_right(self._sentence_ends, first), kind)
+
+    @cached_property
+    def places(self) -> dict[int, list[int]]:
+        places: dict[int, list[int]] = {}
+        for place, piece in enumerate(self.ids):
+            places.setdefault(piece, []).append(place)
+        return places
+
+    def is_word_border(self, place: int) -> bool:
+        """Whether a mention can start before piece `place`, or end there."""
+        if place in (0, len(self.ids)):
+            return True
+        before, after = self.ends[place - 1], self.starts[place]
+        pair = self.text[max(0, before - 1) : before + 1]
+        return before <= after and not (len(pair) == 2 and pair.isalnum())
+
+    def find(self, ids: Ids, written: str, kind: str = "") -> Mention | None:
+        """The first place with these pieces, as whole words if possible, or else with this text."""
+        spans = [
+            (p, p + len(ids))
+            for p in self.places.get(ids[0], ())
+            if self.ids[p : p + len(ids)] == ids
+        ]
+        if spans:
+            return self.mention(
+                max(spans, key=lambda span: sum(map(self.is_word_border, span))), kind
+            )
+        start = self.text.find(written)
+        return self._mention_at(start, start + len(written), kind) if start >= 0 else None

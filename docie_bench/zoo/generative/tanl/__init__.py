@@ -1,0 +1,1 @@
+"""TANL (Paolini et al. 2021): the input again, with its annotations written in."""

@@ -1,0 +1,1 @@
+"""TempGen (Huang et al. 2021): templates as sequences, with a copy mechanism."""

@@ -1,0 +1,216 @@
+import hashlib
+import json
+from collections import Counter
+from functools import cache
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tiny_models import build
+
+import docie_bench
+from docie_bench import Document
+from docie_bench.adapters import DATASETS
+from docie_bench.documents import findable_tuples, type_groups, without_labels
+from docie_bench.zoo.generative.tanl.alignment import align
+from docie_bench.zoo.generative.tempgen.grammar import Grammar, State
+from docie_bench.zoo.windows import even_windows
+
+built = cache(build)
+
+CODECS = [
+    ("tempgen", "muc4", {}),
+    ("tempgen", "muc4", {"slot_names": "numeric"}),
+    ("tempgen", "muc4", {"targets": "merged"}),
+    ("tempgen", "muc4", {"targets": "shared_role"}),
+    ("tempgen", "muc4_templates", {}),
+    ("tempgen", "muc4_templates", {"targets": "shared_role"}),
+    ("tempgen", "scirex_binary", {}),
+    ("tempgen", "scirex_binary", {"targets": "shared_role"}),
+    ("tempgen", "scirex_4ary", {"targets": "merged"}),
+    ("tanl", "muc4", {}),
+    ("tanl", "scirex_binary", {}),
+    ("tanl", "scirex_4ary", {}),
+]
+GRIT = ("tempgen", "muc4", {"targets": "grit"})
+
+
+def round_trip(extractor, document, losses):
+    examples = extractor.encode(document, losses)
+    bare = without_labels(document, extractor.schema.task)
+    return extractor.decode(bare, examples, [example.target for example in examples], losses)
+
+
+@pytest.mark.parametrize(("model", "dataset", "changes"), CODECS)
+def test_round_trip(model, dataset, changes, encoders, incidents):
+    extractor, _ = built(model, encoders["bart"], dataset, **changes)
+    scorer, losses = docie_bench.Scorer(dataset, "train", data_dir=incidents), Counter()
+    result = scorer(
+        [round_trip(extractor, document, losses) for document in scorer.split.documents]
+    )
+    assert result.scores["f1"] == pytest.approx(1)
+    assert +losses == {}
+
+
+def test_grit_targets_hold_each_entitys_first_and_last_piece(encoders, incidents):
+    extractor, _ = built("tempgen", encoders["bart"], "muc4", targets="grit")
+    (document,) = docie_bench.load("muc4", "train[:1]", data_dir=incidents)
+    assert len(extractor.encode(document, Counter())[0].target) == 4 * 2 + 5 + 3
+    assert {e.name for e in round_trip(extractor, document, Counter()).entities} >= {"bank", "bomb"}
+
+
+@pytest.mark.parametrize(("model", "dataset", "changes"), [*CODECS, GRIT])
+@given(data=st.data())
+def test_decoding_survives_any_output(model, dataset, changes, encoders, incidents, data):
+    extractor, _ = built(model, encoders["bart"], dataset, **changes)
+    scorer = docie_bench.Scorer(dataset, "train[:1]", data_dir=incidents)
+    (document,) = scorer.split.documents
+    (example,) = extractor.encode(document, Counter())
+    output = list(example.target)
+    tokens = st.sampled_from(output) | st.integers(0, extractor.first_marker + 3)
+    for place in data.draw(st.lists(st.integers(0, len(output)), max_size=8)):
+        output[place : place + data.draw(st.integers(0, 3))] = data.draw(
+            st.lists(tokens, max_size=2)
+        )
+    predicted = extractor.decode(without_labels(document, "roles"), [example], [output], Counter())
+    assert 0 <= scorer([predicted]).scores["f1"] <= 1
+
+
+def test_faults_are_counted_by_reason(encoders, incidents):
+    extractor, _ = built("tempgen", encoders["bart"], "muc4")
+    (document,) = docie_bench.load("muc4", "train[1:2]", data_dir=incidents)
+    (example,), markup, losses = extractor.encode(document, Counter()), extractor.markup, Counter()
+    foreign = markup.names["Weapon"]
+    output = [*markup.write([("Target", foreign), ("Target", ())])[:-1], markup.markers.start_name]
+    predicted = extractor.decode(document, [example], [output], losses)
+    assert [entity.name for entity in predicted.entities] == ["Weapon"]
+    assert +losses == {
+        "generated mentions that are not in the document": 1,
+        "blank generated mentions": 1,
+        "malformed generated slots": 1,
+        "generated templates that were never closed": 1,
+    }
+
+
+def test_a_faulty_copy_still_points_at_the_true_span(encoders, incidents):
+    extractor, _ = built("tanl", encoders["bart"], "muc4")
+    (document,) = docie_bench.load("muc4", "train[:1]", data_dir=incidents)
+    (example,) = extractor.encode(document, Counter())
+    output = list(example.target)
+    output[output.index(extractor.markup.opening) + 2] = 5
+    predicted = extractor.decode(document, [example], [output[1:]], Counter())
+    assert [entity.name for entity in predicted.entities] == [
+        "red front",
+        "town bridge",
+        "bank",
+        "bomb",
+    ]
+
+
+@pytest.mark.parametrize("model", ["tempgen", "tanl"])
+def test_what_a_cut_loses_is_counted(model, encoders, incidents):
+    extractor, _ = built(model, encoders["bart"], "muc4", max_source=24)
+    scorer, losses = docie_bench.Scorer("muc4", "train", data_dir=incidents), Counter()
+    counts = scorer(
+        [round_trip(extractor, document, losses) for document in scorer.split.documents]
+    ).counts
+    assert losses["entities outside the input"] == counts["gold"] - counts["correct"] > 0
+    assert losses["pieces of text beyond max_source"] > 0
+
+
+def test_tanl_merges_its_windows(encoders, data_dir):
+    extractor, _ = built("tanl", encoders["bart"], "muc4", window=400)
+    scorer = docie_bench.Scorer("muc4", "dev[:40]", data_dir=data_dir)
+    assert (
+        scorer([round_trip(extractor, d, Counter()) for d in scorer.split.documents]).scores["f1"]
+        > 0.97
+    )
+
+
+@pytest.mark.parametrize("dataset", ["muc4", "muc4_templates", "scirex_binary", "scirex_4ary"])
+@pytest.mark.parametrize("changes", [{}, {"targets": "merged", "slot_names": "numeric"}])
+@given(seed=st.integers(0, 10**6), limit=st.integers(16, 400))
+def test_all_that_the_grammar_allows_is_well_formed(
+    dataset, changes, encoders, incidents, seed, limit
+):
+    extractor, _ = built("tempgen", encoders["bart"], dataset, **changes)
+    random, losses = Random(seed), Counter()
+    document = random.choice(
+        [*docie_bench.load(dataset, "train", data_dir=incidents), Document("blank", ())]
+    )
+    (example,) = extractor.encode(document, losses)
+    state, output = State(Grammar(extractor.markup, example.pieces, extractor.end, limit)), []
+    while output[-1:] != [extractor.end]:
+        output.append(
+            random.choice([t for t in state.allowed() if t != extractor.end] or [extractor.end])
+        )
+        state = state.advance(output[-1])
+    predicted = extractor.decode(document, [example], [output], losses)
+    assert len(output) <= limit
+    assert all(reason.startswith("repeated") for reason in +losses)
+    assert all(entity.name in document.text for entity in predicted.entities)
+
+
+def test_mentions_are_drawn_anew_and_the_grammar_allows_them(encoders, data_dir):
+    extractor, _ = built("tempgen", encoders["bart"], "scirex_binary")
+    (example,) = extractor.encode(
+        docie_bench.load("scirex", "dev[:1]", data_dir=data_dir)[0], Counter()
+    )
+    targets = [extractor.vary(example, Random(seed)).target for seed in (1, 2, 1)]
+    assert targets[0] == targets[2] != targets[1]
+    state = State(Grammar(extractor.markup, example.pieces, extractor.end, 2000))
+    for token in targets[0]:
+        assert token in state.allowed()
+        state = state.advance(token)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "check"),
+    [("scirex_binary", "2d9423cad1db94b0"), ("scirex_4ary", "2d0c07fd73114eac")],
+)
+def test_scirex_templates_are_tempgens(dataset, check, data_dir):
+    def annotation(document):
+        return [
+            {
+                role: [list(dict.fromkeys(m.name for m in e.mentions))]
+                for role, e in zip(group, found, strict=True)
+            }
+            for group in type_groups(DATASETS[dataset].schema)
+            for found in findable_tuples(document, group)
+        ]
+
+    documents = docie_bench.load(dataset, "dev", data_dir=data_dir)
+    converted = {d.id: {"document": d.text, "annotation": annotation(d)} for d in documents}
+    assert hashlib.sha256(json.dumps(converted, sort_keys=True).encode()).hexdigest()[:16] == check
+
+
+@cache
+def edit_distance(a, b):
+    if not a or not b:
+        return len(a) + len(b)
+    change = edit_distance(a[1:], b[1:]) + (a[0] != b[0])
+    return min(change, 1 + edit_distance(a[1:], b), 1 + edit_distance(a, b[1:]))
+
+
+@given(*[st.lists(st.integers(0, 3), max_size=8).map(tuple)] * 2)
+def test_alignment_costs_the_edit_distance(copy, source):
+    pairs = [
+        (piece, place)
+        for piece, place in zip(copy, align(copy, source), strict=True)
+        if place is not None
+    ]
+    places = [place for _, place in pairs]
+    assert places == sorted(set(places))
+    changes = sum(piece != source[place] for piece, place in pairs)
+    assert changes + len(copy) + len(source) - 2 * len(pairs) == edit_distance(copy, source)
+
+
+@given(st.integers(0, 3000), st.integers(14, 600))
+def test_windows_share_out_the_text(length, most):
+    windows = even_windows(length, most)
+    assert [place for window in windows for place in window.own] == list(range(length))
+    assert all(
+        w.start <= w.own.start <= w.own.stop <= w.end <= min(length, w.start + most)
+        for w in windows
+    )
