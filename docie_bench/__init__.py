@@ -7,10 +7,16 @@ if TYPE_CHECKING:
     from docie_bench.documents import Document, Entity, Mention, Relation, Template
     from docie_bench.errors import DocieError
     from docie_bench.exporting import export
+    from docie_bench.hub.pushing import push
+    from docie_bench.inference.evaluation import evaluate
+    from docie_bench.inference.prediction import predict
+    from docie_bench.reports.analysis import analyze
+    from docie_bench.reports.comparison import compare, intervals
     from docie_bench.results import Result
     from docie_bench.scoring import Scorer, load, score
     from docie_bench.training.plan import Plan
     from docie_bench.training.runs import run, run_seeds
+    from docie_bench.training.sweeps import sweep
     from docie_bench.zoo.extractor import Extractor
 
 __version__ = "0.1.0"
@@ -20,6 +26,12 @@ _HOMES = {
     "documents": ("Document", "Entity", "Mention", "Relation", "Template"),
     "errors": ("DocieError",),
     "exporting": ("export",),
+    "reports.comparison": ("compare", "intervals"),
+    "reports.analysis": ("analyze",),
+    "inference.evaluation": ("evaluate",),
+    "inference.prediction": ("predict",),
+    "hub.pushing": ("push",),
+    "training.sweeps": ("sweep",),
     "results": ("Result",),
     "scoring": ("Scorer", "load", "score"),
     "training.plan": ("Plan",),
@@ -37,11 +49,18 @@ __all__ = [
     "Result",
     "Scorer",
     "Template",
+    "analyze",
+    "compare",
+    "evaluate",
     "export",
+    "intervals",
     "load",
+    "predict",
+    "push",
     "run",
     "run_seeds",
     "score",
+    "sweep",
 ]
 
 

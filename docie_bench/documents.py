@@ -1,5 +1,6 @@
 """Documents and their annotations, whatever file they came from."""
 
+from collections.abc import Iterable
 from itertools import accumulate, chain, combinations
 from typing import Literal
 
@@ -44,6 +45,7 @@ class Relation(Struct, frozen=True, gc=False):
     tail: int
     label: str
     evidence: tuple[int, ...] = ()
+    confidence: float | None = None
 
 
 class Template(Struct, frozen=True):
@@ -80,6 +82,21 @@ class Document(Struct, frozen=True):
     def token_starts(self) -> list[int]:
         """Where each token starts in `text`, and then where one more would."""
         return [0, *accumulate(len(token) + len(self.separator) for token in self.tokens)]
+
+    def character_spans(self, mentions: Iterable[Mention]) -> list[Span | None]:
+        """Where each mention is in `text`."""
+        text, starts = self.text, self.token_starts()
+
+        def locate(name: str, span: Span) -> Span:
+            start = min(starts[span[0]], len(text))
+            end = max(start, starts[span[1]] - len(self.separator))
+            # A model can name part of a token.
+            inner = text.find(name, start, end) if name else -1
+            return (start, end) if inner < 0 else (inner, inner + len(name))
+
+        return [
+            locate(mention.name, mention.span) if mention.span else None for mention in mentions
+        ]
 
     @property
     def is_labelled(self) -> bool:

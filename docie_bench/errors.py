@@ -17,6 +17,11 @@ def quote(value: object) -> str:
     return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
 
 
+def first_line(error: BaseException) -> str:
+    """Another library's message, cut down to fit inside one of ours."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")
+
+
 def near_misses(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the known names most like `name`, or nothing."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from docie_bench.adapters.benchmark import Benchmark
-from docie_bench.adapters.splits import Dataset, KnownFacts, Split
+from docie_bench.adapters.splits import NO_FACTS, Dataset, Split
 from docie_bench.documents import Document, Mention, Schema, gold_tuples, type_groups
 from docie_bench.errors import DocieError, quote, unknown_name
 from docie_bench.files.writing import json_lines, refuse_existing, staged, write_text
@@ -22,16 +22,13 @@ FORMS = ("documents", "gold", "submission")
 
 def plain_record(document: Document, schema: Schema) -> dict[str, Any]:
     """The text, with entities by character offset and facts by name and by position."""
-    gap = len(document.separator)
-    starts = document.token_starts()
-    text = document.text
+    text, every = document.text, [m for entity in document.entities for m in entity.mentions]
+    spans = dict(zip(every, document.character_spans(every), strict=True))
 
     def mention(found: Mention) -> dict[str, Any]:
-        if found.span is None:
-            return {"text": found.name}
-        start = min(starts[found.span[0]], len(text))
-        end = max(start, starts[found.span[1]] - gap)
-        return {"text": text[start:end], "start": start, "end": end}
+        if span := spans[found]:
+            return {"text": text[slice(*span)], "start": span[0], "end": span[1]}
+        return {"text": found.name}
 
     entities = document.entities
     record: dict[str, Any] = {"title": document.id, "text": text}
@@ -100,8 +97,7 @@ def export(
     source = open_dataset(dataset, data_dir)
     loaded = source.load(split)
     if form == "gold":
-        no_facts = KnownFacts("", set())
-        gold = Scorer(dataset, loaded, train=no_facts, metric=metric, data_dir=data_dir).metric
+        gold = Scorer(dataset, loaded, train=NO_FACTS, metric=metric, data_dir=data_dir).metric
         gold.write(gold.ideal(), path)
     elif form == "submission":
         write_submission(_checked_records(Source(predictions), source, loaded), path)

@@ -15,7 +15,7 @@ _LARGEST_FILE = 50 * 2**20  # an error should not wait for a distant-supervision
 
 def where_it_fits(source: Source, asked: Dataset) -> str:
     """A sentence naming a split at hand that has all the predicted documents, or nothing."""
-    others = (DATASETS[name] for name in DATASETS if name != asked.benchmark.name)
+    others = (DATASETS[name] for name in DATASETS.own if name != asked.benchmark.name)
     identifiers: dict[tuple[str, int], set[str]] = {}
     for benchmark in (asked.benchmark, *others):
         for name in benchmark.metrics:

@@ -10,6 +10,7 @@ from docie_bench.errors import DocieError
 from docie_bench.files.records import convert, parse_records
 from docie_bench.files.text import read_text
 from docie_bench.files.writing import json_text, write_text
+from docie_bench.metrics import METRICS
 
 FORMAT_VERSION = 1
 RESULT_FILE = "result.json"
@@ -45,6 +46,23 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     hardware: str
     versions: dict[str, str]
     seconds: float
+    started_from: str | None = None
+    """The trained model that this run went on from."""
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    """What a leaderboard says of a result, and where its predictions are."""
+
+    name: str
+    paper: str
+    encoder: str
+    trained_on: str
+    hardware: str
+    predictions: str
+    """A file beside the result file, or a pinned URL."""
+    predictions_sha256: str
+    checksum: str = ""
+    """Of everything else in the result file."""
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -66,6 +84,11 @@ class Result(Struct, frozen=True, kw_only=True):
     document_counts: dict[str, list[int | float]]
     """For each count, its value in each of `documents`."""
     run: RunRecord | None = None
+    entry: Entry | None = None
+
+    @property
+    def main_score(self) -> str:
+        return METRICS[self.metric].main_score
 
     @classmethod
     def unscored(cls, dataset: str, split: SplitRecord, metric: str, note: str) -> "Result":
@@ -108,3 +131,18 @@ class Result(Struct, frozen=True, kw_only=True):
                 f"{file} has format version {version}. Upgrade docie-bench to read it."
             )
         return convert(fields, cls, str(file), remedy)
+
+
+def finished_runs(path: str | Path) -> list[Path]:
+    """The run folder itself, or its folder for each seed. Nothing if it is no run folder."""
+    if (Path(path) / RESULT_FILE).is_file():
+        return [Path(path)]
+    started = sorted(
+        recipe.parent
+        for recipe in (Path(path) / "recipe.json", *Path(path).glob("seed-*/recipe.json"))
+        if recipe.is_file()
+    )
+    for folder in started:
+        if not (folder / RESULT_FILE).is_file():
+            raise DocieError(f"The run in {folder} is not finished. Repeat its command to resume.")
+    return started

@@ -1,6 +1,8 @@
 """The one path from predictions to a result."""
 
+import logging
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 from docie_bench.adapters import DATASETS
 from docie_bench.adapters.benchmark import Benchmark
 from docie_bench.adapters.download import UnavailableError
-from docie_bench.adapters.splits import Dataset, KnownFacts, Split, require_labels
+from docie_bench.adapters.splits import NO_FACTS, Dataset, KnownFacts, Split, require_labels
 from docie_bench.documents import Document
 from docie_bench.errors import DocieError
 from docie_bench.metrics import METRICS
@@ -16,13 +18,24 @@ from docie_bench.metrics.base import Metric, UnknownDocumentError
 from docie_bench.metrics.fingerprint import documents_fingerprint, fingerprint
 from docie_bench.metrics.source import Source
 from docie_bench.misfits import where_it_fits
-from docie_bench.results import Result
+from docie_bench.results import Result, finished_runs
+
+logger = logging.getLogger(__name__)
 
 SplitName = str | Path
 
 
-def open_dataset(dataset: str | Benchmark, data_dir: str | Path | None = None) -> Dataset:
-    return Dataset(DATASETS[dataset] if isinstance(dataset, str) else dataset, data_dir)
+def open_dataset(dataset: str | Path | Benchmark, data_dir: str | Path | None = None) -> Dataset:
+    """`dataset` is a name in the catalogue or, failing that, a folder of the user's splits."""
+    if isinstance(dataset, Benchmark):
+        return Dataset(dataset, data_dir)
+    if isinstance(dataset, str):
+        is_path = os.path.basename(dataset) != dataset or os.path.exists(dataset)
+        if dataset.lower() in DATASETS or not is_path:
+            return Dataset(DATASETS[dataset], data_dir)
+    from docie_bench.adapters.own_data import own_benchmark  # with a reader for every format
+
+    return Dataset(own_benchmark(Path(dataset)), data_dir)
 
 
 def metric_of(benchmark: Benchmark, name: str | None = None) -> type[Metric[Any]]:
@@ -83,20 +96,24 @@ class Scorer:
 
     def _load_known(self, train: SplitName | KnownFacts | None, distant: SplitName | None) -> None:
         for prefix, given in {"ign": train, "ign_distant": distant}.items():
+            if given is NO_FACTS:
+                continue
             if isinstance(given, KnownFacts):
                 self._known[prefix] = given
             elif given is not None:
                 self._known[prefix] = self.dataset.known_facts(given)
-        if train is None and not self.split.is_file:
+        if train is None and not self.split.is_file and "train" in self.benchmark.splits:
             try:
                 self._known = {"ign": self.dataset.known_facts("train"), **self._known}
             except UnavailableError as error:
-                self._notes.append(f"Ign F1 is absent: it needs the training split. {error}")
+                # Only the log says where to put the file: results get shared, and hold no path.
+                logger.warning(str(error))
+                self._notes.append("Ign F1 is absent: the training split could not be had.")
         self._notes += [note for known in self._known.values() for note in known.notes]
 
     def __call__(self, predictions: Any) -> Result:
-        """Score a file, its content as lists and dicts, or the Documents that a model returned."""
-        source = self._source(predictions)
+        """Score a file or run folder, its content as lists and dicts, or the Documents that a model returned."""
+        source = self.source(predictions)
         try:
             parsed = self.metric.parse(source, self.benchmark.schema)
         except DocieError as error:
@@ -135,13 +152,16 @@ class Scorer:
             document_counts=columns,
         )
 
-    def _source(self, predictions: Any) -> Source:
+    def source(self, predictions: Any) -> Source:
         if isinstance(predictions, Iterator | tuple):
             predictions = list(predictions)
         if isinstance(predictions, list) and predictions and isinstance(predictions[0], Document):
             self.metric.index(predictions)
             predictions = self.metric.native(predictions, self.benchmark.schema)
-        return Source(predictions)
+        source = Source(predictions)
+        if source.path and source.path.is_dir() and finished_runs(source.path) == [source.path]:
+            return Source(source.path / self.metric.file_name)
+        return source
 
 
 def _total(values: list[float]) -> float:

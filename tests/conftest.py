@@ -78,3 +78,11 @@ def incidents(tmp_path_factory):
     from incidents import write_data
 
     return write_data(tmp_path_factory.mktemp("incidents"))
+
+
+@pytest.fixture(scope="session")
+def runs(encoders, incidents, tmp_path_factory):
+    """Finished run folders of tiny models by model name, each trained on first use."""
+    from tiny_models import Runs
+
+    return Runs(tmp_path_factory.mktemp("runs"), encoders, incidents)

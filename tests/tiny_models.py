@@ -77,3 +77,35 @@ def build(model, encoder, dataset="demo", **changes):
     recipe = make_recipe(MODELS[model], benchmark, "small", settings)
     torch.manual_seed(0)
     return MODELS[model].extractor_class().create(encoder, benchmark.schema, recipe.options), recipe
+
+
+class Runs(dict):
+    def __init__(self, root, encoders, incidents):
+        self.root, self.encoders, self.incidents = root, encoders, incidents
+
+    def __missing__(self, model):
+        settings = {"learning_rate": 4e-3, "new_learning_rate": 4e-3, "dropout": 0}
+        if "relations" in MODELS[model].tasks:
+            data = {"dataset": "demo", "train": "train[:4]", "dev": "train[:4]"}
+            settings |= {"encoder": self.encoders["bert"], "epochs": 20, **SMALL_HEAD}
+        else:
+            # Many steps in few epochs, since each epoch ends in a slow search on dev.
+            repeated = self.root / "repeated.json"
+            repeated.write_text((self.incidents / "muc4/train.json").read_text() * 100)
+            data = {"dataset": "muc4", "train": repeated, "data_dir": self.incidents}
+            settings |= {
+                "encoder": self.encoders["bart"],
+                "epochs": 1,
+                "max_target": 128,
+                "train_embeddings": True,
+            }
+        docie_bench.run(
+            model,
+            preset="small",
+            settings=settings,
+            precision="fp32",
+            output=self.root / model,
+            **data,
+        )
+        self[model] = self.root / model
+        return self[model]

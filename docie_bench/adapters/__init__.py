@@ -5,6 +5,7 @@ from docie_bench.catalogue import Catalogue
 
 DATASETS: Catalogue[Benchmark] = Catalogue(
     "dataset",
+    Benchmark,
     {
         "redocred": "docie_bench.adapters.datasets.docred:REDOCRED",
         "docred": "docie_bench.adapters.datasets.docred:DOCRED",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from docie_bench.documents import Document, Schema
 
@@ -45,3 +46,10 @@ class Benchmark(Struct, frozen=True, kw_only=True):
     """How to get a score, if the test labels are secret."""
     other_source: str = ""
     """Where else a person can get the files."""
+    untrained_labels: tuple[str, ...] = ()
+    """Those of the schema that the training split lacks, and so no model is given."""
+
+    @property
+    def model_schema(self) -> Schema:
+        labels = {k: v for k, v in self.schema.labels.items() if k not in self.untrained_labels}
+        return replace(self.schema, labels=labels)

@@ -16,6 +16,10 @@ class UnavailableError(DocieError):
     """A file is not on disk and could not be downloaded."""
 
 
+class WrongHashError(UnavailableError):
+    """What was downloaded is not the pinned file."""
+
+
 def cache_folder() -> Path:
     if chosen := os.environ.get("DOCIE_BENCH_CACHE"):
         return Path(chosen).expanduser()
@@ -46,20 +50,25 @@ def find(benchmark: Benchmark, file: RemoteFile | Path, data_dir: Path | None) -
 def fetch(benchmark: Benchmark, file: RemoteFile | Path, data_dir: Path | None) -> Path:
     if isinstance(file, Path):
         return file
-    if path := find(benchmark, file, data_dir):
-        return path
-    target = cache_folder() / benchmark.folder / file.name
+    relative = Path(benchmark.folder, file.name)
+    place = f"{(data_dir or cache_folder()) / relative}. {benchmark.other_source}".rstrip(". ")
+    return find(benchmark, file, data_dir) or fetch_to(file, cache_folder() / relative, place)
+
+
+def fetch_to(file: RemoteFile, target: Path, place_by_hand: str = "") -> Path:
+    if target.is_file():
+        return target
     try:
         if os.environ.get("DOCIE_BENCH_OFFLINE", "0") not in ("", "0"):
             raise DocieError("DOCIE_BENCH_OFFLINE is set")
         with staged(target) as draft:
             _download(file, draft)
     except DocieError as error:
-        place = data_dir / benchmark.folder / file.name if data_dir else target
+        kind = WrongHashError if isinstance(error, WrongHashError) else UnavailableError
         unpack = ", unpack it" if file.url.endswith(".gz") else ""
-        raise UnavailableError(
+        raise kind(
             f"Cannot download {file.name}: {str(error).rstrip('.')}. Get it from {file.url}"
-            f"{unpack} and put it at {place}. {benchmark.other_source}".rstrip()
+            f"{unpack} and put it at {place_by_hand or target}."
         ) from None
     return target
 
@@ -94,7 +103,7 @@ def _download(file: RemoteFile, target: Path) -> None:
                 progress.update(len(chunk))
         is_whole = file.packed_sha256 in ("", digest.hexdigest())
         if not (is_whole and matches_pin(file, content := read_bytes(received))):
-            raise DocieError("what arrived does not have the pinned hash")
+            raise WrongHashError("what arrived does not have the pinned hash")
         target.write_bytes(content)
     except (OSError, HTTPException) as error:
         raise DocieError(str(error)) from None

@@ -13,7 +13,7 @@ from docie_bench.documents import Document, Fact
 from docie_bench.errors import DocieError, near_misses, quote
 from docie_bench.files.text import read_bytes
 
-_SLICE = re.compile(r"(.+)\[\s*(-?\d{1,12})?\s*:\s*(-?\d{1,12})?\s*\]")
+_SLICE = re.compile(r"(.+)\[\s*(-?\d{1,12}%?)?\s*:\s*(-?\d{1,12}%?)?\s*\]")
 
 
 class Split(Struct, frozen=True):
@@ -34,6 +34,10 @@ class KnownFacts(Struct, frozen=True):
     notes: tuple[str, ...] = ()
 
 
+NO_FACTS = KnownFacts("", set())
+"""Asks for no Ign F1."""
+
+
 class Dataset:
     """A benchmark, and the folder that its files are looked for in."""
 
@@ -49,15 +53,16 @@ class Dataset:
         }
 
     def load(self, split: str | Path) -> Split:
-        name, file, part = self._parse(split)
+        name, file, ends = self.parse(split)
         path = download.fetch(self.benchmark, file, self.data_dir)
         documents = self.benchmark.read(path)
         if not documents:
             raise DocieError(f"{path} holds no document. Is it the right file?")
-        beyond = any(end and abs(end) > len(documents) for end in (part.start, part.stop))
-        if beyond or not documents[part]:
+        size = len(documents)
+        part = slice(*(_position(end, size) for end in ends))
+        if any(end and abs(end) > size for end in (part.start, part.stop)) or not documents[part]:
             raise DocieError(
-                f"The slice {split} is empty or out of range: there are {len(documents)} documents."
+                f"The slice {split} is empty or out of range: there are {size} documents."
             )
         notes: tuple[str, ...] = ()
         if isinstance(file, RemoteFile) and not download.matches_pin(file, read_bytes(path)):
@@ -69,28 +74,35 @@ class Dataset:
 
     def known_facts(self, split: str | Path) -> KnownFacts:
         """The facts that Ign F1 leaves out. Here a path may also be a file of facts."""
-        name, file, part = self._parse(split)
+        name, file, ends = self.parse(split)
         if name == "train" and self.benchmark.train_facts:
             path = download.fetch(self.benchmark, self.benchmark.train_facts, self.data_dir)
             return KnownFacts(name, read_facts(path))
-        if isinstance(file, Path) and part == slice(None) and holds_facts(file):
+        if isinstance(file, Path) and not any(ends) and holds_facts(file):
             return KnownFacts(name, read_facts(file))
         return facts_of(self.load(split))
 
-    def _parse(self, split: str | Path) -> tuple[str, RemoteFile | Path, slice]:
-        base, part, suffix = str(split), slice(None), ""
+    def parse(self, split: str | Path) -> tuple[str, RemoteFile | Path, tuple[str, str]]:
+        """The split's name, its file and its slice's ends, without reading or fetching it."""
+        base, ends = str(split), ("", "")
         if not os.path.exists(base) and (match := _SLICE.fullmatch(base)):
-            base, part = match[1], slice(*(int(end) if end else None for end in match.groups()[1:]))
-            suffix = f"[{match[2] or ''}:{match[3] or ''}]" if part != slice(None) else ""
+            base, ends = match[1], (match[2] or "", match[3] or "")
+        suffix = f"[{':'.join(ends)}]" if any(ends) else ""
         if isinstance(split, str) and base.lower() in self.benchmark.splits:
-            return base.lower() + suffix, self.benchmark.splits[base.lower()], part
+            return base.lower() + suffix, self.benchmark.splits[base.lower()], ends
         if isinstance(split, str) and not os.path.exists(base):
             raise DocieError(
                 f"{quote(base)} is neither a file nor a split of {self.benchmark.name}."
                 f"{near_misses(base, self.benchmark.splits)} Choose from: "
                 f"{', '.join(self.benchmark.splits)}, or a slice such as 'dev[:100]'."
             )
-        return f"file:{Path(base).name}{suffix}", Path(base), part
+        return f"file:{Path(base).name}{suffix}", Path(base), ends
+
+
+def _position(end: str, size: int) -> int | None:
+    if end.endswith("%"):
+        return round(size * int(end[:-1]) / 100)
+    return int(end) if end else None
 
 
 def require_labels(split: Split, remedy: str) -> None:

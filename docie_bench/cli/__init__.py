@@ -2,7 +2,9 @@
 
 import io
 import logging
+import os
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +17,13 @@ from docie_bench.errors import DocieError, near_misses
 _COMMANDS = {
     "run": ("run", "Train a model, choose it on dev and score it on test."),
     "score": ("score", "Score prediction files as the official scorers do."),
+    "compare": ("compare", "Test whether systems differ by more than noise."),
+    "analyze": ("analyze", "Write an HTML report on a prediction file's errors."),
+    "predict": ("predict", "Run a trained model on your own text."),
+    "evaluate": ("evaluate", "Score a trained model on a split, without training."),
+    "push": ("push", "Share a run's model on the Hugging Face Hub."),
+    "leaderboard": ("leaderboard", "Add to, verify and build a leaderboard."),
+    "sweep": ("sweep", "Run a grid of settings and seeds."),
     "list": ("listing", "Show the datasets, models and metrics, or one dataset's statistics."),
     "export": ("export", "Write a split as plain JSON Lines, as predictions or as a submission."),
 }
@@ -36,6 +45,14 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
+            if int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK", "0") != "0":
+                # Under torchrun the first process speaks for all.
+                with (
+                    open(os.devnull, "w", encoding="utf-8") as sink,
+                    redirect_stdout(sink),
+                    redirect_stderr(sink),
+                ):
+                    return super().invoke(ctx)
             return super().invoke(ctx)
         except DocieError as error:
             raise click.ClickException(str(error)) from None

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 import click
@@ -25,7 +26,9 @@ def command(
     what: str | None, dataset: str | None, download: bool, data_dir: str | None, as_json: bool
 ) -> None:
     """Show the catalogues, or one dataset's splits, statistics and labels."""
-    if dataset or (what and what.lower() in DATASETS):
+    if dataset or (
+        what and what not in _KINDS and (what.lower() in DATASETS or Path(what).is_dir())
+    ):
         _describe(dataset or str(what), download, data_dir, as_json)
         return
     if what and what not in _KINDS:
@@ -42,7 +45,7 @@ def command(
 
 
 def _catalogue(kind: str) -> list[dict[str, Any]]:
-    benchmarks = [DATASETS[name] for name in DATASETS]
+    benchmarks = list(DATASETS.entries())
     if kind == "datasets":
         return [
             {
@@ -54,14 +57,14 @@ def _catalogue(kind: str) -> list[dict[str, Any]]:
             for b in benchmarks
         ]
     if kind == "metrics":
-        return [{"name": name, "description": METRICS[name].description} for name in METRICS]
+        return [{"name": m.name, "description": m.description} for m in METRICS.entries()]
     return [
         {
             "name": model.name,
             "paper": model.citation,
             "datasets": [b.name for b in benchmarks if b.schema.task in model.tasks],
         }
-        for model in map(MODELS.__getitem__, MODELS)
+        for model in MODELS.entries()
     ]
 
 

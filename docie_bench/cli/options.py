@@ -1,13 +1,20 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
+from docie_bench.errors import DocieError, quote
+
 Decorator = Callable[[Any], Any]
 
-dataset = click.option("--dataset", required=True, metavar="NAME", help="See `docie-bench list`.")
+dataset = click.option(
+    "--dataset",
+    required=True,
+    metavar="NAME",
+    help="See `docie-bench list`; or a folder of your own splits.",
+)
 data_dir = click.option(
     "--data-dir",
     metavar="DIR",
@@ -54,4 +61,30 @@ hardware = together(
     click.option(
         "--precision", default="auto", metavar="auto|fp32|bf16|fp16", help="auto asks the hardware."
     ),
+)
+
+
+def parse_settings(changes: Sequence[str], **shortcuts: Any) -> dict[str, Any]:
+    settings = {key: value for key, value in shortcuts.items() if value is not None}
+    for change in changes:
+        key, equals, value = (part.strip() for part in change.partition("="))
+        if not equals:
+            raise DocieError(f"--set {quote(change)} has no value. Write it as KEY=VALUE.")
+        if key in settings:
+            raise DocieError(f"The setting {quote(key)} is given twice. Give it once.")
+        settings[key] = value
+    return settings
+
+
+saved_model = together(
+    click.argument("model"),
+    click.option("--revision", help="A branch, tag or commit of a Hub model."),
+    click.option(
+        "--set",
+        "changes",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Change how it decodes, such as beams=1.",
+    ),
+    hardware,
 )

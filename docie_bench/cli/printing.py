@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import click
 
+from docie_bench.reports.comparison import intervals
 from docie_bench.results import Result
 
 _SCORE_KEY = re.compile(r"(.*?)[._]?(precision|recall|f1)")
@@ -37,15 +39,37 @@ def percent(value: float | None) -> str:
     return "" if value is None else f"{100 * value:.2f}"
 
 
-def print_scores(shown: Mapping[str, str]) -> None:
-    """Formatted scores, as a row of precision, recall and F1 for each group."""
+def interval(ends: tuple[float, float] | None) -> str:
+    return " to ".join(map(percent, ends)) if ends else ""
+
+
+def print_records(records: Sequence[Mapping[str, str]], text_columns: int = 1) -> None:
+    """A table of the columns that hold anything."""
+    headers = [key for key in records[0] if any(record[key] for record in records)]
+    print_table(([record[key] for key in headers] for record in records), headers, text_columns)
+
+
+def print_scores(shown: Mapping[str, str], spans: Mapping[str, tuple[float, float]]) -> None:
+    """Formatted scores, as a row of precision, recall, F1 and its interval for each group."""
     groups: dict[str, dict[str, str]] = {}
     for key, text in shown.items():
         match = _SCORE_KEY.fullmatch(key)
         group, measure = (match[1], match[2]) if match else (key, "f1")
-        groups.setdefault(_ROW_NAMES.get(group, group), {})[measure] = text
-    rows = ([name, *(own.get(m, "") for m in _MEASURES)] for name, own in groups.items())
-    print_table(rows, ["", "Precision", "Recall", "F1"])
+        blank = {
+            "": _ROW_NAMES.get(group, group),
+            "Precision": "",
+            "Recall": "",
+            "F1": "",
+            "95% interval": "",
+        }
+        groups.setdefault(group, blank)[measure.capitalize()] = text
+        if measure == "f1":
+            groups[group]["95% interval"] = interval(spans.get(key))
+    print_records(list(groups.values()))
+
+
+def with_intervals(result: Result, resamples: int = 1000) -> dict[str, Any]:
+    return result.to_dict() | {"intervals": intervals(result, resamples)}
 
 
 def shown_scores(result: Result) -> list[str]:
@@ -54,9 +78,14 @@ def shown_scores(result: Result) -> list[str]:
     return [key for key in result.scores if has_evidence or not key.startswith("evidence")]
 
 
-def print_result(result: Result) -> None:
-    if result.scores:
-        print_scores({key: percent(result.scores[key]) for key in shown_scores(result)})
+def print_result(result: Result, as_json: bool = False, resamples: int = 1000) -> None:
+    if as_json:
+        print_json(with_intervals(result, resamples))
+    elif result.scores:
+        print_scores(
+            {key: percent(result.scores[key]) for key in shown_scores(result)},
+            intervals(result, resamples),
+        )
         click.echo(f"\n{result.signature}")
     print_notes(result.notes)
 

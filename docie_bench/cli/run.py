@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from docie_bench.cli import options, printing
-from docie_bench.errors import DocieError, quote
 from docie_bench.results import Result
 from docie_bench.training import runs
 from docie_bench.training.plan import Plan
@@ -23,6 +22,12 @@ _SPLIT_HELP = "A split's name, a slice such as 'dev[:450]', or a file."
     help="The paper's settings, or ones for a laptop CPU. [default: paper]",
 )
 @click.option("--encoder", metavar="ID", help="A Hub id or a folder. [default: the preset's]")
+@click.option(
+    "--from",
+    "start_from",
+    metavar="MODEL",
+    help="Go on from a run folder, a model folder or a Hub id.",
+)
 @click.option("--epochs", type=int, metavar="N", help="[default: the preset's]")
 @click.option(
     "--set",
@@ -66,7 +71,9 @@ def command(
 
     Repeating an interrupted command resumes it.
     """
-    settings = _settings(changes, {key: given.pop(key) for key in ("encoder", "epochs")})
+    settings = options.parse_settings(
+        changes, encoder=given.pop("encoder"), epochs=given.pop("epochs")
+    )
     where = {key: given.pop(key) for key in ("output", "device", "precision", "save_every")}
     plan = Plan(settings=settings, **given)
     if dry_run:
@@ -75,23 +82,8 @@ def command(
     results = runs.run_seeds(plan, seeds, **where)
     if len(results) > 1:
         _print_seeds(results, seeds, as_json)
-    elif as_json:
-        printing.print_json(results[0].to_dict())
-        printing.print_notes(results[0].notes)
     else:
-        printing.print_result(results[0])
-
-
-def _settings(changes: Sequence[str], shortcuts: dict[str, Any]) -> dict[str, Any]:
-    settings = {key: value for key, value in shortcuts.items() if value is not None}
-    for change in changes:
-        key, equals, value = (part.strip() for part in change.partition("="))
-        if not equals:
-            raise DocieError(f"--set {quote(change)} has no value. Write it as KEY=VALUE.")
-        if key in settings:
-            raise DocieError(f"The setting {quote(key)} is given twice. Give it once.")
-        settings[key] = value
-    return settings
+        printing.print_result(results[0], as_json)
 
 
 def _dry_run(plan: Plan, seeds: Sequence[int], where: dict[str, Any], as_json: bool) -> None:
@@ -119,7 +111,8 @@ def _dry_run(plan: Plan, seeds: Sequence[int], where: dict[str, Any], as_json: b
         sizes = ([role, own["split"], f"{own['documents']:,}"] for role, own in data.items())
         printing.print_table(sizes, ["Data", "Split", "Documents"], text_columns=2)
     printing.print_notes(plan.notes())
-    pretrained.load_config(plan.recipe.encoder, plan.model.extractor_class().encoder_types)
+    if plan.start is None:
+        pretrained.load_config(plan.recipe.encoder, plan.model.extractor_class().encoder_types)
 
 
 def _print_seeds(results: Sequence[Result], seeds: Sequence[int], as_json: bool) -> None:
@@ -146,7 +139,8 @@ def _print_seeds(results: Sequence[Result], seeds: Sequence[int], as_json: bool)
             {
                 k: f"{printing.percent(means[k])} ± {printing.percent(deviations[k])}"
                 for k in printing.shown_scores(results[0])
-            }
+            },
+            {},
         )
         click.echo(f"\n{results[0].signature}")
     printing.print_notes(dict.fromkeys(note for result in results for note in result.notes))

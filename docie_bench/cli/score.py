@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from docie_bench.cli import options, printing
-from docie_bench.results import Result
+from docie_bench.reports.comparison import intervals, merged_notes
+from docie_bench.results import Result, finished_runs
 from docie_bench.scoring import Scorer
 
 
@@ -13,9 +14,12 @@ from docie_bench.scoring import Scorer
 @click.argument("predictions", nargs=-1, required=True)
 @options.scorer
 @click.option("--breakdown", is_flag=True, help="Also show each relation, role or type group.")
+@click.option("--resamples", type=int, default=1000, show_default=True, help="For the intervals.")
 @options.as_json
-def command(predictions: tuple[str, ...], breakdown: bool, as_json: bool, **gold: Any) -> None:
-    """Score prediction files as the official scorers do. Several files give one table.
+def command(
+    predictions: tuple[str, ...], breakdown: bool, resamples: int, as_json: bool, **gold: Any
+) -> None:
+    """Score prediction files or run folders as the official scorers do. Several give one table.
 
     `docie-bench export --as gold` writes an example of a dataset's prediction format.
     """
@@ -23,30 +27,25 @@ def command(predictions: tuple[str, ...], breakdown: bool, as_json: bool, **gold
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
     scorer = Scorer(**gold)
-    results = {path: scorer(path) for path in predictions}
+    paths = [str(own) for path in predictions for own in finished_runs(path) or [path]]
+    results = {path: scorer(path) for path in paths}
     if as_json:
-        dicts = [{"file": path, **result.to_dict()} for path, result in results.items()]
-        printing.print_json({"results": dicts} if len(predictions) > 1 else dicts[0])
-    for path, result in results.items() if breakdown and not as_json else ():
-        if len(results) > 1:
-            click.echo(path)
-        printing.print_breakdown(result, scorer.benchmark.schema.labels)
-    if not as_json and len(results) == 1:
-        printing.print_result(results[predictions[0]])
-        return
-    if not as_json:
-        _print_together(results, scorer.metric.main_score)
-    everywhere = set.intersection(*(set(result.notes) for result in results.values()))
-    printing.print_notes(
-        dict.fromkeys(
-            note if note in everywhere else f"{path}: {note}"
-            for path, result in results.items()
-            for note in result.notes
-        )
-    )
+        dicts = [
+            {"file": path, **printing.with_intervals(results[path], resamples)} for path in paths
+        ]
+        printing.print_json({"results": dicts} if len(paths) > 1 else dicts[0])
+    else:
+        for path, result in results.items() if breakdown else ():
+            click.echo(f"{path}\n" if len(results) > 1 else "", nl=False)
+            printing.print_breakdown(result, scorer.benchmark.schema.labels)
+        if len(results) == 1:
+            printing.print_result(results[paths[0]], resamples=resamples)
+            return
+        _print_together(results, scorer.metric.main_score, resamples)
+    printing.print_notes(merged_notes({path: result.notes for path, result in results.items()}))
 
 
-def _print_together(results: Mapping[str, Result], main_score: str) -> None:
+def _print_together(results: Mapping[str, Result], main_score: str, resamples: int) -> None:
     """A table for each signature, since scores with different ones do not compare."""
     by_signature: dict[str, dict[str, Result]] = {}
     for path, result in results.items():
@@ -60,9 +59,13 @@ def _print_together(results: Mapping[str, Result], main_score: str) -> None:
             if key.endswith("f1")
         )
         keys = list(dict.fromkeys([f"{prefix}precision", f"{prefix}recall", main_score, *others]))
-        rows = (
-            [path, *(printing.percent(r.scores.get(k)) for k in keys)] for path, r in own.items()
-        )
+        rows = []
+        for path, result in own.items():
+            cells = [(key, printing.percent(result.scores.get(key))) for key in keys]
+            cells.insert(
+                3, ("95% interval", printing.interval(intervals(result, resamples).get(main_score)))
+            )
+            rows.append({"File": path, **dict(cells)})
         click.echo("\n" if number else "", nl=False)
-        printing.print_table(rows, ["File", *keys])
+        printing.print_records(rows)
         click.echo(f"\n{signature}")

@@ -46,8 +46,12 @@ def _refuse_half_characters(value: object, text: str, start: int) -> None:
         raise json.JSONDecodeError(f"{half} is half of a character", text, place) from None
 
 
+def strict_decoder() -> json.JSONDecoder:
+    return json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_refuse_constant)
+
+
 def _values(text: str) -> Iterator[Any]:
-    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_refuse_constant)
+    decoder = strict_decoder()
     position = 0
     while start := _NEXT_VALUE.search(text, position):
         try:
@@ -78,6 +82,15 @@ def parse_records(text: str, path: Path) -> list[Any]:
             f"{path} is nested past the limit of 500 levels. Is it the right file?"
         ) from None
     return values[0] if len(values) == 1 and isinstance(values[0], list) else values
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise DocieError(f"{path} is not valid TOML: {error}. Correct it there.") from None
 
 
 def empty_file(path: Path) -> DocieError:

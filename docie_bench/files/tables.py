@@ -1,8 +1,8 @@
-"""Rows of a CSV or TSV file, found by the header that they should have."""
+"""CSV and TSV: finding rows by the header that they should have, and writing them safely."""
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -10,6 +10,18 @@ from docie_bench.errors import DocieError
 
 _SEPARATORS = ",\t;|"
 _LINES_ABOVE_HEADER = 50
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+
+    def as_text(cell: object) -> object:
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if is_formula else cell
+
+    output = io.StringIO()
+    csv.writer(output).writerows(map(as_text, row) for row in rows)
+    return output.getvalue()
 
 
 def _header(line: str, separator: str) -> list[str]:

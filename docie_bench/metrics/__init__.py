@@ -7,6 +7,7 @@ from docie_bench.metrics.base import Metric
 
 METRICS: Catalogue[type[Metric[Any]]] = Catalogue(
     "metric",
+    Metric,
     {
         "docred": "docie_bench.metrics.docred:Docred",
         "ceaf-ree": "docie_bench.metrics.ceaf_ree:CeafRee",

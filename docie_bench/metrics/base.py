@@ -22,6 +22,17 @@ class UnknownDocumentError(DocieError):
     """The predictions name a document that the gold lacks."""
 
 
+class Finding(Struct, frozen=True):
+    """One predicted or missed fact, for error analysis."""
+
+    kind: str
+    """Either "right", "missed", or a way to be wrong."""
+    label: str
+    names: tuple[str, ...]
+    entities: tuple[int, ...] = ()
+    """Positions in the gold document, if every name has one."""
+
+
 class Tally(Struct, kw_only=True):
     rows: list[Counts]
     """One for each gold document, in order, all with the same keys."""
@@ -117,11 +128,20 @@ class Metric(ABC, Generic[Predicted]):
     def write(cls, native: Any, path: Path) -> None:
         write_text(path, json_text(native))
 
+    @classmethod
+    def bundle(cls, folder: Path) -> Any:
+        """A folder of predictions as one JSON value that `parse` takes too."""
+        raise DocieError(f"{folder} is a folder. Name a file inside it.")
+
     def merge(self, first: Predicted, second: Predicted, spellings: Sequence[str]) -> Predicted:
         """Join records that spell one document's id in two ways, if the format allows that."""
         raise DocieError(f"{' and '.join(map(quote, spellings))} are one document. Keep one.")
 
-    def tally(self, parsed: Mapping[str, Predicted]) -> Tally:
+    def findings(self, position: int, predicted: Predicted | None) -> list[Finding]:
+        """What was right, wrong and missed in one gold document."""
+        return []
+
+    def in_gold_order(self, parsed: Mapping[str, Predicted]) -> list[Predicted | None]:
         if unknown := [identifier for identifier in parsed if identifier not in self.positions]:
             more = f", nor are {len(unknown) - 1} more" if len(unknown) > 1 else ""
             hint = near_misses(unknown[0], self.positions) if len(unknown) < 10 else ""
@@ -135,13 +155,18 @@ class Metric(ABC, Generic[Predicted]):
                 spelling, earlier = found[position]
                 predicted = self.merge(earlier, predicted, (spelling, identifier))
             found[position] = identifier, predicted
-        tally = self.count([found[p][1] if p in found else None for p in range(len(self.gold))])
-        for position, row in enumerate(tally.rows):
-            row["missing_documents"] = int(position not in found)
-        if len(found) < len(self.gold):
+        return [found[p][1] if p in found else None for p in range(len(self.gold))]
+
+    def tally(self, parsed: Mapping[str, Predicted]) -> Tally:
+        predicted = self.in_gold_order(parsed)
+        tally = self.count(predicted)
+        for own, row in zip(predicted, tally.rows, strict=True):
+            row["missing_documents"] = int(own is None)
+        covered = sum(own is not None for own in predicted)
+        if covered < len(self.gold):
             tally.notes.insert(
                 0,
-                f"The predictions cover {len(found):,} of {len(self.gold):,} documents. "
+                f"The predictions cover {covered:,} of {len(self.gold):,} documents. "
                 "Whatever the others hold counts as missed.",
             )
         return tally

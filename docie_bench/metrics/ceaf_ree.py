@@ -6,7 +6,8 @@ from typing import Any
 from docie_bench.documents import Document, Fact, Schema
 from docie_bench.metrics import muc
 from docie_bench.metrics.alignment import best_total
-from docie_bench.metrics.base import Number, Tally
+from docie_bench.metrics.base import Finding, Number, Tally
+from docie_bench.metrics.muc_findings import filler_findings
 from docie_bench.metrics.source import Source
 
 _REMEDY = 'The file is one object: {"30001": {"pred_extracts": {"Target": [["bridge"]]}}}.'
@@ -42,6 +43,10 @@ class CeafRee(muc.MucMetric[muc.Roles]):
             for gold, found in zip(self._gold, predicted, strict=True)
         ]
         return Tally(rows=rows, breakdown=muc.by_role(rows, self.schema.labels, self.scores))
+
+    def findings(self, position: int, predicted: muc.Roles | None) -> list[Finding]:
+        found = [muc.Event("", predicted)] if predicted else []
+        return filler_findings(found, [muc.Event("", self._gold[position])])
 
     @staticmethod
     def scores(totals: Mapping[str, Number]) -> dict[str, Number]:

@@ -7,8 +7,9 @@ from docie_bench.documents import Document, Fact, Schema
 from docie_bench.errors import DocieError, quote
 from docie_bench.metrics import muc
 from docie_bench.metrics.alignment import best_pairs, best_total
-from docie_bench.metrics.base import Number, Tally, matched_prf, prf, ratio
+from docie_bench.metrics.base import Finding, Number, Tally, matched_prf, prf, ratio
 from docie_bench.metrics.gtt import REMEDY, Gtt
+from docie_bench.metrics.muc_findings import filler_findings
 from docie_bench.metrics.source import Source
 
 Line = tuple[int, list[muc.Event]]
@@ -64,6 +65,9 @@ class CeafRme(muc.MucMetric[list[Line]]):
                 "Remove the mentions that are repeated inside an entity."
             )
         return Tally(rows=rows, breakdown=muc.by_role(rows, self.schema.labels, muc.matched_scores))
+
+    def findings(self, position: int, predicted: list[Line] | None) -> list[Finding]:
+        return filler_findings([e for _, own in predicted or () for e in own], self._gold[position])
 
     @staticmethod
     def scores(totals: Mapping[str, Number]) -> dict[str, Number]:

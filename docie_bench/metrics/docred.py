@@ -11,6 +11,7 @@ from docie_bench.errors import DocieError, quote
 from docie_bench.metrics import docred_names as names
 from docie_bench.metrics.base import (
     Counts,
+    Finding,
     Metric,
     Number,
     Tally,
@@ -18,6 +19,7 @@ from docie_bench.metrics.base import (
     matched_prf,
     ratio,
 )
+from docie_bench.metrics.docred_findings import relation_findings
 from docie_bench.metrics.docred_format import ByName, Numbered, out_of_range, parse_relations
 from docie_bench.metrics.docred_gold import FREQUENCY_GROUP, GoldDocument
 from docie_bench.metrics.fingerprint import fingerprint
@@ -99,6 +101,10 @@ class Docred(Metric[Numbered]):
             settings={"match": "names" if by_name else "indices", **self._known},
             notes=self._notes(judged, breakdown, by_name),
         )
+
+    def findings(self, position: int, predicted: Numbered | None) -> list[Finding]:
+        relations = names.relation_lookup(self._labels)
+        return relation_findings(self._gold[position], predicted or [], relations)
 
     def _by_relation(self, judged: Sequence[Judged]) -> dict[str, Counts]:
         predicted = Counter(r for document in judged for r in document.relations.elements())

@@ -6,8 +6,9 @@ from typing import Any
 from docie_bench.documents import Document, Fact, Schema
 from docie_bench.errors import DocieError, quote
 from docie_bench.metrics import muc
-from docie_bench.metrics.base import Counts, Number, Tally, f_score, prf, ratio
+from docie_bench.metrics.base import Counts, Finding, Number, Tally, f_score, prf, ratio
 from docie_bench.metrics.gtt_alignment import Earned, best_alignment
+from docie_bench.metrics.muc_findings import filler_findings
 from docie_bench.metrics.source import Source
 
 REMEDY = (
@@ -77,6 +78,9 @@ class Gtt(muc.MucMetric[list[muc.Event]]):
                 for role in self._roles
             }
         )
+
+    def findings(self, position: int, predicted: list[muc.Event] | None) -> list[Finding]:
+        return filler_findings(predicted or [], self._gold[position])
 
     def _sizes(self, events: list[muc.Event]) -> dict[str, int]:
         sizes = {role: sum(len(e.roles[role]) for e in events) for role in self.schema.labels}

@@ -10,7 +10,7 @@ from docie_bench.documents import Document, Fact, Schema, Span, gold_tuples
 from docie_bench.errors import DocieError, quote
 from docie_bench.files.writing import json_lines, staged
 from docie_bench.metrics import scirex_cells as cells
-from docie_bench.metrics.base import Counts, Metric, Number, Tally
+from docie_bench.metrics.base import Counts, Finding, Metric, Number, Tally
 from docie_bench.metrics.scirex_format import FILES, Prediction, parse_scirex
 from docie_bench.metrics.source import Source
 
@@ -37,7 +37,11 @@ class _Gold:
         self.words = sum(map(len, document.sentences))
         self.spans = _salient_spans(document)
         self.tuples = {
-            group: {t for t in gold_tuples(document, group) if all(self.spans[p] for p in t)}
+            group: {
+                tuple(document.entities[p].id for p in t)
+                for t in gold_tuples(document, group)
+                if all(self.spans[p] for p in t)
+            }
             for group in groups
         }
         self._covering: dict[int, list[Span]] = {}
@@ -53,15 +57,19 @@ class _Gold:
                 return first, last
         return span
 
-    def match(self, cluster: frozenset[Span]) -> int | None:
-        """The entity that holds more than half of the cluster."""
+    def match(self, cluster: frozenset[Span]) -> str | None:
+        """The name of the entity that holds more than half of the cluster."""
         snapped = set(map(self.snap, cluster))
         shared = Counter({position: len(snapped & own) for position, own in self.spans.items()})
         most = max(shared.values(), default=0)
         if 2 * most <= len(snapped):
             return None
-        tied = (position for position, count in shared.items() if count == most)
-        return min(tied, key=lambda position: cells.digest(self.document.entities[position].id))
+        tied = (
+            self.document.entities[position].id
+            for position, count in shared.items()
+            if count == most
+        )
+        return min(tied, key=cells.digest)
 
 
 class Scirex(Metric[Prediction]):
@@ -91,7 +99,8 @@ class Scirex(Metric[Prediction]):
     def count(self, predicted: Sequence[Prediction | None]) -> Tally:
         rows, documents = [], []
         for gold, found in zip(self._gold, predicted, strict=True):
-            salient, by_group = self._count_document(gold, found or Prediction(set(), {}, []))
+            salient, tuples = self._align(gold, found)
+            by_group = cells.count_cells(tuples)
             row = cells.add([salient], "salient.")
             for task, groups in self._groups.items():
                 row |= cells.add((by_group[group] for group in groups), f"{task}.")
@@ -99,9 +108,9 @@ class Scirex(Metric[Prediction]):
             documents.append(by_group)
         return Tally(rows=rows, breakdown=cells.by_group(documents))
 
-    def _count_document(
-        self, gold: _Gold, found: Prediction
-    ) -> tuple[Counts, dict[tuple[str, ...], Counts]]:
+    def _align(self, gold: _Gold, predicted: Prediction | None) -> tuple[Counts, cells.Cells]:
+        """The salient-cluster cell, and the relations with matched clusters as entity names."""
+        found = predicted or Prediction(set(), {}, [])
         for start, end in sorted(found.mentions):
             if not 0 <= start < end <= gold.words:
                 raise DocieError(
@@ -110,7 +119,7 @@ class Scirex(Metric[Prediction]):
                 )
         # Clusters with the same spans are one cluster, whatever their ids.
         matches = {spans: gold.match(spans) for spans in set(found.clusters.values())}
-        matched = [position for position in matches.values() if position is not None]
+        matched = [name for name in matches.values() if name is not None]
         salient = cells.cell(len(matched), len(matches), len(set(matched)), len(gold.spans))
 
         identity: dict[str | None, Hashable] = {None: None}
@@ -121,9 +130,13 @@ class Scirex(Metric[Prediction]):
             for ids in found.relations
         ]
         return salient, {
-            group: cells.tuple_cell({tuple(r[role] for role in group) for r in relations}, tuples)
+            group: ({tuple(r[role] for role in group) for r in relations}, tuples)
             for group, tuples in gold.tuples.items()
         }
+
+    def findings(self, position: int, predicted: Prediction | None) -> list[Finding]:
+        _, tuples = self._align(self._gold[position], predicted)
+        return cells.tuple_findings(tuples, self.gold[position])
 
     @staticmethod
     def scores(totals: Mapping[str, Number]) -> dict[str, Number]:
@@ -149,6 +162,12 @@ class Scirex(Metric[Prediction]):
             for role, fields in content.items():
                 files[role].append({"doc_id": document.id, **fields})
         return files
+
+    @classmethod
+    def bundle(cls, folder: Path) -> Any:
+        return {
+            role: Source(folder / name).records(may_be_empty=True) for role, name in FILES.items()
+        }
 
     @classmethod
     def write(cls, native: Any, path: Path) -> None:

@@ -4,8 +4,13 @@ import hashlib
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
+from typing import Any
 
-from docie_bench.metrics.base import Counts, Number, ratio
+from docie_bench.documents import Document
+from docie_bench.metrics.base import Counts, Finding, Number, ratio
+
+Cells = dict[tuple[str, ...], tuple[set[tuple[Any, ...]], set[tuple[Any, ...]]]]
+"""A document's predicted and gold tuples for each type group."""
 
 EPSILON = 1e-7
 _MEASURES = ("precision", "recall", "f1")
@@ -55,3 +60,31 @@ def by_group(documents: Sequence[Mapping[tuple[str, ...], Counts]]) -> dict[str,
         "-".join(group): {k: v for k, v in own.items() if not k.endswith("_sum")} | means(own)
         for group, own in totals.items()
     }
+
+
+def count_cells(tuples: Cells) -> dict[tuple[str, ...], Counts]:
+    return {group: tuple_cell(predicted, gold) for group, (predicted, gold) in tuples.items()}
+
+
+def tuple_findings(tuples: Cells, document: Document) -> list[Finding]:
+    """In the cells that count. An end that is not an entity's name was aligned with none."""
+    positions = {entity.id: position for position, entity in enumerate(document.entities)}
+    tokens = document.tokens
+
+    def name(end: Any) -> str:
+        return " ".join(tokens[slice(*min(end))]) if isinstance(end, frozenset) else str(end)
+
+    findings = []
+    for group, (predicted, gold) in tuples.items():
+        for found in (
+            sorted(predicted | gold, key=lambda ends: list(map(name, ends))) if gold else ()
+        ):
+            entities = tuple(positions[end] for end in found if end in positions)
+            if len(entities) < len(found):
+                kind, entities = "wrong span", ()
+            else:
+                kind = (
+                    "spurious" if found not in gold else "right" if found in predicted else "missed"
+                )
+            findings.append(Finding(kind, "-".join(group), tuple(map(name, found)), entities))
+    return findings

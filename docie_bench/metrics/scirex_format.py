@@ -86,11 +86,14 @@ def parse_scirex(source: Source, types: tuple[str, ...]) -> dict[str, Prediction
 def _sources(source: Source) -> dict[str, Source]:
     if source.path and source.path.is_dir():
         return {role: Source(source.path / name) for role, name in FILES.items()}
-    if isinstance(source.value, Mapping) and source.value.keys() == FILES.keys():
-        return {role: Source(source.value[role]) for role in FILES}
+    bundle, *others = source.records() or [None]
+    is_bundle = not others and isinstance(bundle, Mapping) and bundle.keys() == FILES.keys()
+    # A file may hold the lines of the three, but not send us to other files.
+    if is_bundle and (source.path is None or all(isinstance(v, list) for v in bundle.values())):
+        return {role: Source(bundle[role]) for role in FILES}
     raise DocieError(
         f"{source}: the scirex metric reads a folder that holds {', '.join(FILES.values())} "
-        f"(in Python, also a dict with the keys {', '.join(FILES)})."
+        f"or one object with their lines under the keys {', '.join(FILES)}."
     )
 
 

@@ -6,7 +6,7 @@ from docie_bench.documents import Document, Fact, Schema, findable_tuples, type_
 from docie_bench.errors import DocieError, near_misses, quote
 from docie_bench.files.records import convert
 from docie_bench.metrics import scirex_cells as cells
-from docie_bench.metrics.base import Counts, Metric, Number, Tally
+from docie_bench.metrics.base import Finding, Metric, Number, Tally
 from docie_bench.metrics.source import Source
 
 Relations = list[dict[str, str]]
@@ -78,17 +78,20 @@ class ScirexTempgen(Metric[Relations]):
                     )
         return parsed
 
+    def _cells(self, position: int, predicted: Relations | None) -> cells.Cells:
+        relations, own = predicted or [], {}
+        for group, gold in self._gold[position].items():
+            # Officially each pass starts from the names that the one before put in.
+            relations = _align(relations, self._owners[position])
+            complete = (r for r in relations if all(role in r for role in group))
+            own[group] = {tuple(r[role] for role in group) for r in complete}, gold
+        return own
+
+    def findings(self, position: int, predicted: Relations | None) -> list[Finding]:
+        return cells.tuple_findings(self._cells(position, predicted), self.gold[position])
+
     def count(self, predicted: Sequence[Relations | None]) -> Tally:
-        documents: list[dict[tuple[str, ...], Counts]] = []
-        for gold, owners, found in zip(self._gold, self._owners, predicted, strict=True):
-            relations, own = found or [], {}
-            for group, tuples in gold.items():
-                relations = _align(relations, owners)  # officially, on top of the previous pass
-                complete = (r for r in relations if all(role in r for role in group))
-                own[group] = cells.tuple_cell(
-                    {tuple(r[t] for t in group) for r in complete}, tuples
-                )
-            documents.append(own)
+        documents = [cells.count_cells(self._cells(*found)) for found in enumerate(predicted)]
         return Tally(
             rows=[cells.add(own.values()) for own in documents],
             breakdown=cells.by_group(documents),

@@ -3,22 +3,26 @@
 import logging
 import platform
 import shutil
+import time
 from collections import Counter
+from contextlib import ExitStack
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 from transformers import set_seed
 
+from docie_bench import __version__
 from docie_bench.documents import Document
 from docie_bench.errors import DocieError
 from docie_bench.exporting import write_submission
 from docie_bench.files.writing import remove, staged
 from docie_bench.results import Result, RunRecord
+from docie_bench.training import distributed
+from docie_bench.training.leakage import text_fingerprint
 from docie_bench.training.plan import Plan
 from docie_bench.training.run_folder import RunFolder
-from docie_bench.training.supervisor import Supervisor
+from docie_bench.training.supervisor import Progress, Supervisor
 from docie_bench.training.trainer import ExtractorTrainer
 from docie_bench.training.updates import Updates
 from docie_bench.zoo import pretrained
@@ -34,77 +38,64 @@ def run_experiment(
     plan: Plan, seed: int, folder: RunFolder, hardware: Hardware, save_every: float
 ) -> Result:
     advice = _SMALL_PRESET_ADVICE if (plan.preset, hardware.device) == ("paper", "cpu") else ""
-    logger.info(f"Loading {plan.recipe.encoder}.{advice}")
+    logger.info(f"Loading {plan.start.name if plan.start else plan.recipe.encoder}.{advice}")
     set_seed(seed)
     keep_freed_memory()
-    extractor_class = plan.model.extractor_class()
-    extractor = extractor_class.create(
-        plan.recipe.encoder, plan.benchmark.schema, plan.recipe.options
-    )
-    updates = Updates(extractor.use(hardware), plan.train.documents, plan.recipe, seed)
+    updates = Updates(_extractor(plan).use(hardware), plan.train.documents, plan.recipe, seed)
     if not updates.examples:
         raise DocieError(f"{plan.train.path}: no document has anything to learn. Check --train.")
     losses = {"train": updates.losses, "dev": Counter[str](), "test": Counter[str]()}
     for role in ("dev", "test"):
         for document in plan.splits[role].documents:
-            extractor.encode(document, losses[role])
+            updates.extractor.encode(document, losses[role])
 
-    with folder.claim():
+    with ExitStack() as claim:
+        distributed.on_main(lambda: claim.enter_context(folder.claim()))
         logger.info(
             f"Training {plan.model.name} on {len(plan.train.documents):,} documents of "
             f"{plan.benchmark.name}, seed {seed}, {hardware.describe()}, {hardware.precision}, "
             f"in {folder.path}"
         )
-        supervisor = _train(plan, updates, folder, save_every, advice)
-        del extractor, updates
+        progress = _train(plan, updates, folder, save_every, advice)
+        del updates
+        started, decoding = time.monotonic(), Counter[str]()
         best = Extractor.from_pretrained(
             folder.model, device=hardware.device, precision=hardware.precision
         )
-        decoding: Losses = Counter()
-        result = _test(
-            plan, best.predict(plan.test.documents, progress=True, losses=decoding), folder
-        )
+        predicted = distributed.predict(best, plan.test.documents, decoding)
         losses["test"] |= decoding
-        record = RunRecord(
-            model=plan.model.name,
-            preset=plan.preset,
-            recipe=plan.recipe.settings() | {"encoder": _public_name(plan.recipe.encoder)},
-            seed=seed,
-            splits=plan.records,
-            official_training=plan.is_official,
-            shared_documents=plan.shared,
-            epochs=supervisor.progress.epochs,
-            best_epoch=supervisor.progress.best_epoch,
-            losses={role: dict(sorted((+own).items())) for role, own in losses.items()},
-            encoder_revision=pretrained.cached_revision(plan.recipe.encoder),
-            precision=hardware.precision,
-            hardware=hardware.describe(),
-            versions=_versions(),
-            seconds=round(supervisor.seconds, 1),
+        progress.seconds += time.monotonic() - started
+        record = _record(plan, seed, hardware, progress, losses)
+        return distributed.on_main(lambda: _finish(plan, predicted, record, folder))
+
+
+def _extractor(plan: Plan) -> Extractor[Any]:
+    schema, recipe = plan.benchmark.model_schema, plan.recipe
+    if plan.start:
+        extractor = Extractor.from_pretrained(plan.start.folder, device="cpu").continued(
+            schema, recipe.options
         )
-        notes = [*plan.notes(), *result.notes]
-        notes += [
-            f"In the {role} split: {count:,} {reason}."
-            for role, own in record.losses.items()
-            for reason, count in own.items()
-        ]
-        result = replace(result, run=record, notes=list(dict.fromkeys(notes)))
-        result.save(folder.result)
-        logger.info(
-            f"Finished with the model of epoch {record.best_epoch}. The run is in {folder.path}"
-        )
-    return result
+    else:
+        extractor = plan.model.extractor_class().create(recipe.encoder, schema, recipe.options)
+        extractor.network.config.base_model = pretrained.public_name(recipe.encoder)
+    extractor.seen |= set(map(text_fingerprint, plan.train.documents)) - {""}
+    return extractor
 
 
 def _train(
     plan: Plan, updates: Updates, folder: RunFolder, save_every: float, advice: str
-) -> Supervisor:
+) -> Progress:
     """Leave the epoch with the best dev score in the folder's model."""
 
     def evaluate() -> dict[str, float]:
-        predicted = updates.extractor.predict(plan.dev.documents, progress=True)
+        predicted = distributed.predict(updates.extractor, plan.dev.documents, Counter())
         scores = plan.dev_scorer(predicted).scores
         return {name: scores[name] for name in plan.benchmark.select_by}
+
+    def keep_best() -> None:
+        remove(folder.model)
+        with staged(folder.model) as draft:
+            shutil.copytree(supervisor.best_model, draft)
 
     supervisor = Supervisor(updates, folder.checkpoints, evaluate, save_every, advice)
     try:
@@ -113,10 +104,48 @@ def _train(
             trainer.train(str(supervisor.checkpoint) if supervisor.checkpoint else None)
     finally:
         supervisor.bar.close()
-    remove(folder.model)
-    with staged(folder.model) as draft:
-        shutil.copytree(supervisor.best_model, draft)
-    return supervisor
+    distributed.on_main(keep_best)
+    return replace(supervisor.progress, seconds=supervisor.seconds)
+
+
+def _record(
+    plan: Plan, seed: int, hardware: Hardware, progress: Progress, losses: dict[str, Losses]
+) -> RunRecord:
+    packages = {name: version(name) for name in ("torch", "transformers")}
+    return RunRecord(
+        model=plan.model.name,
+        preset=plan.preset,
+        recipe=plan.recipe.settings() | {"encoder": pretrained.public_name(plan.recipe.encoder)},
+        seed=seed,
+        splits=plan.records,
+        official_training=plan.is_official,
+        shared_documents=plan.shared,
+        epochs=progress.epochs,
+        best_epoch=progress.best_epoch,
+        losses={role: dict(sorted((+own).items())) for role, own in losses.items()},
+        encoder_revision=None if plan.start else pretrained.cached_revision(plan.recipe.encoder),
+        precision=hardware.precision,
+        hardware=hardware.describe(),
+        versions={"docie-bench": __version__, **packages, "python": platform.python_version()},
+        seconds=round(progress.seconds, 1),
+        started_from=plan.start.name if plan.start else None,
+    )
+
+
+def _finish(plan: Plan, predicted: list[Document], record: RunRecord, folder: RunFolder) -> Result:
+    result = _test(plan, predicted, folder)
+    notes = [*plan.notes(), *result.notes]
+    notes += [
+        f"In the {role} split: {count:,} {reason}."
+        for role, own in record.losses.items()
+        for reason, count in own.items()
+    ]
+    result = replace(result, run=record, notes=list(dict.fromkeys(notes)))
+    result.save(folder.result)
+    logger.info(
+        f"Finished with the model of epoch {record.best_epoch}. The run is in {folder.path}"
+    )
+    return result
 
 
 def _test(plan: Plan, predicted: list[Document], folder: RunFolder) -> Result:
@@ -130,13 +159,3 @@ def _test(plan: Plan, predicted: list[Document], folder: RunFolder) -> Result:
         write_submission(native, folder.path / "submission.zip")
         note = f"{plan.benchmark.blind_test} This run's is submission.zip."
     return Result.unscored(plan.benchmark.name, plan.records["test"], plan.metric.name, note)
-
-
-def _public_name(encoder: str) -> str:
-    """Results get shared, so a folder goes by its name alone."""
-    return f"folder:{Path(encoder).resolve().name}" if Path(encoder).is_dir() else encoder
-
-
-def _versions() -> dict[str, Any]:
-    packages = {name: version(name) for name in ("docie-bench", "torch", "transformers")}
-    return packages | {"python": platform.python_version()}

@@ -1,31 +1,38 @@
 """Documents that occur in two splits of a run."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from docie_bench.adapters.splits import Split
 from docie_bench.documents import Document
 from docie_bench.errors import DocieError, quote
+from docie_bench.metrics.fingerprint import fingerprint
 
 
 def _words(document: Document) -> list[str]:
     return re.findall(r"\w+", document.text.casefold())
 
 
-def shared_documents(split: Split, earlier: Sequence[Split]) -> list[str]:
+def text_fingerprint(document: Document) -> str:
+    """The same for a text in another case, spacing or tokenisation. Nothing for an empty one."""
+    letters = "".join(_words(document))
+    return fingerprint(letters) if letters else ""
+
+
+def shared_documents(split: Split, earlier: Sequence[Split], seen: Iterable[str] = ()) -> list[str]:
     """The ids of documents with an earlier one's text, or with its id and most of its words.
 
     An id alone is not enough: some datasets number each split from 0.
     """
     others = [document for other in earlier for document in other.documents]
-    texts = {"".join(_words(document)) for document in others} - {""}
+    texts = {*seen, *map(text_fingerprint, others)} - {""}
     by_id = {document.id: document for document in others}
 
     def is_shared(document: Document) -> bool:
         words = _words(document)
         namesake = set(_words(by_id[document.id])) if document.id in by_id else set()
         is_revision = len(namesake & set(words)) > 0.8 * len(namesake | set(words))
-        return is_revision or "".join(words) in texts
+        return is_revision or text_fingerprint(document) in texts
 
     return [document.id for document in split.documents if is_shared(document)]
 

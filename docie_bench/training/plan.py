@@ -6,7 +6,7 @@ from typing import Any
 
 from docie_bench.adapters import DATASETS
 from docie_bench.adapters.benchmark import Benchmark
-from docie_bench.adapters.splits import Split, require_labels
+from docie_bench.adapters.splits import NO_FACTS, Split, require_labels
 from docie_bench.errors import DocieError, quote
 from docie_bench.metrics.fingerprint import documents_fingerprint
 from docie_bench.results import SplitRecord
@@ -14,6 +14,16 @@ from docie_bench.scoring import Scorer, metric_of, open_dataset
 from docie_bench.training.leakage import refuse_leak, shared_documents
 from docie_bench.training.recipe import make_recipe
 from docie_bench.zoo import MODELS
+from docie_bench.zoo.saved import SavedModel
+from docie_bench.zoo.spec import ModelSpec
+
+
+def check_task(model: ModelSpec, benchmark: Benchmark) -> None:
+    if benchmark.schema.task not in model.tasks:
+        suitable = [other.name for other in DATASETS.entries() if other.schema.task in model.tasks]
+        raise DocieError(
+            f"{model.name} cannot do {benchmark.name}. It can do: {', '.join(suitable)}."
+        )
 
 
 class Plan:
@@ -26,6 +36,7 @@ class Plan:
         *,
         preset: str = "paper",
         settings: Mapping[str, Any] | None = None,
+        start_from: str | Path | None = None,
         train: str | Path = "train",
         dev: str | Path = "dev",
         test: str | Path = "test",
@@ -34,13 +45,11 @@ class Plan:
         self.model = MODELS[model]
         source = open_dataset(dataset, data_dir)
         self.benchmark = benchmark = source.benchmark
-        if benchmark.schema.task not in self.model.tasks:
-            suitable = [name for name in DATASETS if DATASETS[name].schema.task in self.model.tasks]
-            raise DocieError(
-                f"{self.model.name} cannot do {benchmark.name}. It can do: {', '.join(suitable)}."
-            )
+        check_task(self.model, benchmark)
         self.preset = preset
-        self.recipe = make_recipe(self.model, benchmark, preset, settings or {})
+        self.start = None if start_from is None else SavedModel(start_from)
+        self.recipe = make_recipe(self.model, benchmark, preset, settings or {}, self.start)
+        self._start_fingerprint = self.start and self.start.fingerprint()
         self.metric = metric_of(benchmark)
 
         names = {"train": train, "dev": dev, "test": test}
@@ -49,14 +58,15 @@ class Plan:
         require_labels(self.train, "Choose a labelled split for --train.")
         require_labels(self.dev, "Choose a labelled split for --dev.")
         self._check_labels(self.train)
-        shared_with_test = shared_documents(self.test, [self.train, self.dev])
+        seen = self.start.seen() if self.start else set()
+        shared_with_test = shared_documents(self.test, [self.train, self.dev], seen)
         refuse_leak(self.test, shared_with_test)
         self.shared = {
-            "dev": len(shared_documents(self.dev, [self.train])),
+            "dev": len(shared_documents(self.dev, [self.train], seen)),
             "test": len(shared_with_test),
         }
 
-        known = source.known_facts(train) if self.metric.uses_known_facts else None
+        known = source.known_facts(train) if self.metric.uses_known_facts else NO_FACTS
         self.dev_scorer = Scorer(benchmark, self.dev, train=known, data_dir=data_dir)
         self.test_scorer = None
         if any(document.is_labelled for document in self.test.documents):
@@ -81,7 +91,8 @@ class Plan:
 
     @property
     def is_official(self) -> bool:
-        return (self.train.name, self.dev.name) == ("train", "dev") and not self.train.notes
+        is_changed = self.train.notes or self.start
+        return (self.train.name, self.dev.name) == ("train", "dev") and not is_changed
 
     def notes(self) -> list[str]:
         notes = [*self.train.notes, *self.dev.notes]
@@ -89,6 +100,15 @@ class Plan:
             notes.append(
                 f"Trained on {self.train.name} and chosen on {self.dev.name}, not on the official "
                 "splits: the scores are not comparable with published ones."
+            )
+        if self.start:
+            notes.append(
+                f"Training went on from {self.start.name}, whose training data counts too."
+            )
+        if labels := self.benchmark.untrained_labels:
+            notes.append(
+                f"The training split lacks {', '.join(map(quote, labels))}. "
+                "The model cannot predict these, so they count as missed."
             )
         others = {"dev": "training", "test": "training or dev"}
         return notes + [
@@ -104,6 +124,7 @@ class Plan:
             "dataset": self.benchmark.name,
             "preset": self.preset,
             "seed": seed,
+            **({"from": self._start_fingerprint} if self.start else {}),
             "recipe": self.recipe.settings(),
             "data": {
                 role: {"split": r.name, "documents": r.documents, "fingerprint": r.fingerprint}

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
-import msgspec.inspect
 from msgspec import Meta, Struct
 
 from docie_bench.adapters.benchmark import Benchmark
-from docie_bench.errors import DocieError, quote, unknown_name
-from docie_bench.zoo.spec import ModelSpec, Positive, Setting
+from docie_bench.errors import DocieError, unknown_name
+from docie_bench.zoo.saved import SavedModel
+from docie_bench.zoo.spec import ModelSpec, Positive, Setting, checked_settings
 
 Rate = Annotated[float, Meta(ge=0, le=1)]
 
@@ -40,31 +40,26 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
 
 def make_recipe(
-    model: ModelSpec, benchmark: Benchmark, preset: str, changes: Mapping[str, Any]
+    model: ModelSpec,
+    benchmark: Benchmark,
+    preset: str,
+    changes: Mapping[str, Any],
+    start: SavedModel | None = None,
 ) -> Recipe:
     if preset not in model.presets:
         raise unknown_name("preset", preset, model.presets)
-    fields = {
-        field.name: field.type
-        for struct in (Recipe, model.options)
-        for field in msgspec.structs.fields(struct)
-        if field.name != "options"
-    }
-    checked = {}
-    for key, value in changes.items():
-        if key not in fields:
-            raise unknown_name("setting", key, fields)
-        try:
-            checked[key] = msgspec.convert(value, fields[key], strict=False)
-        except msgspec.ValidationError as error:
-            choices = getattr(msgspec.inspect.type_info(fields[key]), "values", ())
-            remedy = f"Choose from: {', '.join(choices)}." if choices else "Give another value."
-            raise DocieError(f"{key} cannot be {quote(value)}: {error}. {remedy}") from None
+    checked = checked_settings(changes, [Recipe, model.options])
+    if start:
+        if start.spec.name != model.name:
+            raise DocieError(f"--from holds {start.spec.name}, not {model.name}. Name that model.")
+        options = model.complete(start.options)
+        kept = {"encoder": start.base_model} | {key: options[key] for key in model.structure}
+        for key in (key for key in kept if checked.get(key, kept[key]) != kept[key]):
+            raise DocieError(
+                f"--from has {key}={kept[key]}, which its weights need. Leave {key} out."
+            )
+        checked |= kept
     setting = Setting(benchmark.schema, benchmark.language, checked.get("encoder"))
     values = model.presets[preset](setting) | checked
     own = {key: values.pop(key) for key in model.options.__struct_fields__ if key in values}
-    try:
-        options = msgspec.to_builtins(msgspec.convert(own, model.options))
-    except msgspec.ValidationError as error:
-        raise DocieError(f"The settings do not fit together: {error}.") from None
-    return msgspec.convert(values | {"options": options}, Recipe)
+    return msgspec.convert(values | {"options": model.complete(own)}, Recipe)

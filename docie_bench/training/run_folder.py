@@ -14,6 +14,8 @@ from docie_bench.files.writing import json_text, remove, write_text
 from docie_bench.results import RESULT_FILE
 
 _LOCK = ".lock"
+# These leave the updates as they are, so a run that ran out of memory can resume with others.
+_ONLY_ABOUT_MEMORY = ("recipe.token_budget", "recipe.gradient_checkpointing")
 
 
 def _flatten(value: object, prefix: str = "") -> dict[str, object]:
@@ -45,7 +47,8 @@ class RunFolder:
             return None if is_free else f"{self.path} exists and is not this run's folder."
         stored = read_records(self.recipe, dict[str, Any], "Is it a run's recipe?")
         before, now = _flatten(stored[0] if stored else {}), _flatten(self.identity)
-        for key in (key for key in {**now, **before} if before.get(key) != now.get(key)):
+        keys = (key for key in {**now, **before} if key not in _ONLY_ABOUT_MEMORY)
+        for key in (key for key in keys if before.get(key) != now.get(key)):
             return (
                 f"{self.path} holds {'a finished' if self.is_finished else 'an unfinished'} run "
                 f"whose {key} is {quote(before.get(key))}, not {quote(now.get(key))}."

@@ -8,6 +8,7 @@ from typing import Any
 from docie_bench.adapters.benchmark import Benchmark
 from docie_bench.errors import DocieError, quote
 from docie_bench.results import Result
+from docie_bench.training import distributed
 from docie_bench.training.plan import Plan
 from docie_bench.training.run_folder import RunFolder
 
@@ -15,10 +16,16 @@ DEFAULT_SEED = 73  # the first of the GADePo paper's five
 SAVE_EVERY_SECONDS = 300.0
 
 
-def choose_folders(plan: Plan, seeds: Sequence[int], output: str | Path | None) -> list[RunFolder]:
-    """Without `output`: the first of runs/NAME, runs/NAME-2, ... that is free or can resume."""
+def check_seeds(seeds: Sequence[int]) -> None:
     if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= seed < 2**32 for seed in seeds):
         raise DocieError(f"The seeds are {quote(seeds)}. Give different ones, from 0 to 2^32 - 1.")
+
+
+def choose_folders(
+    plan: Plan, seeds: Sequence[int], output: str | Path | None, reuse: bool = False
+) -> list[RunFolder]:
+    """Without `output`: the first of runs/NAME, runs/NAME-2, ... that is free or can resume."""
+    check_seeds(seeds)
     name = f"{plan.model.name}-{plan.benchmark.name}-{plan.preset}"
     for number in count(1):
         root = Path(output or Path("runs", name if number == 1 else f"{name}-{number}"))
@@ -27,7 +34,7 @@ def choose_folders(plan: Plan, seeds: Sequence[int], output: str | Path | None) 
         conflicts = [reason for folder in folders if (reason := folder.conflict())]
         if len(seeds) > 1 and RunFolder(root, {}).recipe.exists():
             conflicts.append(f"{root} holds a run with one seed.")
-        if all(folder.is_finished for folder in folders):
+        if not reuse and all(folder.is_finished for folder in folders):
             conflicts.append(f"{root} holds this run already, finished.")
         if not conflicts:
             break
@@ -44,19 +51,25 @@ def run_seeds(
     device: str = "auto",
     precision: str = "auto",
     save_every: float = SAVE_EVERY_SECONDS,
+    reuse: bool = False,
 ) -> list[Result]:
-    """A result for each seed. Seeds that an interrupted call finished are not run again."""
-    folders = choose_folders(plan, seeds, output)
+    """A result for each seed. Seeds that an interrupted call finished are not run again.
+
+    It is an error if all of them are finished, unless `reuse` is set.
+    """
+    distributed.join(device)
+    folders = distributed.on_main(lambda: choose_folders(plan, seeds, output, reuse))
     # Imported once all else is checked: torch takes seconds to load.
     from docie_bench.training.experiment import run_experiment
     from docie_bench.zoo.hardware import Hardware
 
     hardware = Hardware.choose(device, precision)
+    finished = distributed.on_main(
+        lambda: [Result.load(f.result) if f.is_finished else None for f in folders]
+    )
     return [
-        Result.load(folder.result)
-        if folder.is_finished
-        else run_experiment(plan, seed, folder, hardware, save_every)
-        for seed, folder in zip(seeds, folders, strict=True)
+        result or run_experiment(plan, seed, folder, hardware, save_every)
+        for seed, folder, result in zip(seeds, folders, finished, strict=True)
     ]
 
 

@@ -17,6 +17,7 @@ from transformers import TrainerCallback
 from docie_bench.errors import DocieError
 from docie_bench.files.writing import remove
 from docie_bench.results import Figures
+from docie_bench.training import distributed
 from docie_bench.training.updates import Updates
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ class Supervisor(TrainerCallback):
             stored = (self.checkpoint / _PROGRESS_FILE).read_bytes()
             self.progress = msgspec.json.decode(stored, type=Progress)
         self._saved_best = self.best_model
-        self._prune()
+        distributed.on_main(self._prune)
         self._last_save = time.monotonic()
         self._start = self._last_save - self.progress.seconds
         self._unread_losses: list[Tensor] = []
@@ -96,11 +97,12 @@ class Supervisor(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.bar.update()
         self._estimate(state.max_steps - state.global_step)
-        if state.global_step % _STEPS_BETWEEN_CHECKS == 0:
+        if is_check := state.global_step % _STEPS_BETWEEN_CHECKS == 0:
             self._read_losses(state.global_step)
         # An epoch's last step is saved only after its evaluation, which a resume would skip.
         is_last = state.global_step % self.updates.per_epoch == 0
-        control.should_save = not is_last and self._is_time_to_save(state.global_step)
+        may_save = not is_last and (is_check or distributed.world_size() == 1)
+        control.should_save = may_save and self._is_time_to_save(state.global_step)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._check_health(state.global_step)
@@ -112,8 +114,8 @@ class Supervisor(TrainerCallback):
         is_best = sum(scores.values()) >= progress.best_score
         if is_best:
             progress.best_epoch, progress.best_score = epoch, sum(scores.values())
-            self.updates.extractor.save_pretrained(self.best_model)
-            self._prune()
+            distributed.on_main(lambda: self.updates.extractor.save_pretrained(self.best_model))
+            distributed.on_main(self._prune)
         shown = ", ".join(f"{name} {100 * value:.2f}" for name, value in scores.items())
         logger.info(
             f"Epoch {epoch}/{self.updates.recipe.epochs}: loss {loss:.4f}, dev {shown}"
@@ -124,7 +126,7 @@ class Supervisor(TrainerCallback):
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.checkpoint = self.folder / f"checkpoint-{state.global_step}"
         self._saved_best = self.best_model
-        self._prune()
+        distributed.on_main(self._prune)
         self._last_save = time.monotonic()
 
     def _prune(self) -> None:
@@ -137,15 +139,16 @@ class Supervisor(TrainerCallback):
             remove(path)
 
     def _is_time_to_save(self, step: int) -> bool:
-        if time.monotonic() - self._last_save < self.save_every:
+        if not distributed.on_main(lambda: time.monotonic() - self._last_save >= self.save_every):
             return False
         self._check_health(step)
         return True
 
     def _read_losses(self, step: int) -> None:
-        for loss in torch.stack(self._unread_losses).tolist() if self._unread_losses else ():
-            self.progress.loss_sum += loss
+        own = torch.stack(self._unread_losses).tolist() if self._unread_losses else []
         self._unread_losses.clear()
+        for parts in zip(*distributed.gather(lambda: own), strict=True):
+            self.progress.loss_sum += sum(parts)
         if not math.isfinite(self.progress.loss_sum):
             raise self._diverged(step)
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import nullcontext
 from random import Random
 from typing import Any
 
@@ -13,6 +13,7 @@ from transformers import PrinterCallback, Trainer, TrainingArguments
 
 from docie_bench.errors import DocieError, quote
 from docie_bench.files.writing import staged
+from docie_bench.training import distributed
 from docie_bench.training.recipe import Recipe
 from docie_bench.training.supervisor import Supervisor
 from docie_bench.training.updates import Updates
@@ -65,6 +66,11 @@ class ExtractorTrainer(Trainer):
             logging_nan_inf_filter=False,
             disable_tqdm=True,
             report_to="none",
+            ddp_find_unused_parameters=False,
+            ddp_broadcast_buffers=False,
+            ddp_backend="gloo"
+            if distributed.world_size() > 1 and hardware.device == "cpu"
+            else None,
         )
         super().__init__(
             self.extractor.network,
@@ -85,7 +91,9 @@ class ExtractorTrainer(Trainer):
         model.train()
         while True:
             # Dropout follows from the step, so a resumed run repeats an unbroken one.
-            torch.manual_seed(Random(f"{self.updates.seed}/step/{step}").getrandbits(63))
+            torch.manual_seed(
+                Random(f"{self.updates.seed}/step/{step}/{distributed.rank()}").getrandbits(63)
+            )
             loss = self._accumulate(model, examples)
             if loss is not None:
                 self.supervisor.add_loss(loss)
@@ -93,41 +101,59 @@ class ExtractorTrainer(Trainer):
             model.zero_grad()
 
     def _accumulate(self, model: Any, examples: Mapping[int, Any]) -> Tensor | None:
-        """Backpropagate the update's mean loss. None if it has to be tried in smaller parts."""
+        """Backpropagate this process's part of the update's mean loss.
+
+        None if it has to be tried again in smaller micro-batches.
+        """
+        processes, sizes = distributed.world_size(), self.updates.sizes
         weights = {index: self.extractor.weight(example) for index, example in examples.items()}
+        by_size = sorted(examples, key=sizes.__getitem__)
+        own = by_size[distributed.rank() :: processes]
+        # A process without an example still has to join the exchange of gradients.
+        batches = within_budget(own or by_size[:1], sizes, self.token_budget)
         total = torch.zeros((), device=self.args.device)
-        for batch in within_budget(examples, self.updates.sizes, self.token_budget):
-            try:
-                share = sum(weights[index] for index in batch) / sum(weights.values())
-                loss = model(**self.extractor.tensors([examples[i] for i in batch]))["loss"] * share
-                self.accelerator.backward(loss)
-            except torch.OutOfMemoryError:
-                self._shrink(batch)
-                return None
-            total += loss.detach()
+        for batch in batches:
+            share = sum(weights[index] for index in batch) / sum(weights.values()) if own else 0.0
+            is_exchanging = processes > 1 and batch is batches[-1]
+            with nullcontext() if is_exchanging else self.accelerator.no_sync(model):
+                loss = None
+                try:
+                    loss = model(**self.extractor.tensors([examples[i] for i in batch]))["loss"]
+                    self.accelerator.backward(
+                        loss * share * processes
+                    )  # DDP divides by their number
+                except torch.OutOfMemoryError:
+                    # Once gradients are being exchanged, the other processes cannot start again.
+                    self._shrink(batch, can_retry=not is_exchanging or loss is None)
+                    return None
+            total += loss.detach() * share
         return total
 
-    def _shrink(self, batch: list[int]) -> None:
-        size = self.updates.sizes[batch[0]]
+    def _shrink(self, batch: list[int], can_retry: bool) -> None:
+        size, document = self.updates.sizes[batch[0]], quote(self.updates.owners[batch[0]])
         if len(batch) == 1:
             raise DocieError(
-                f"Out of memory on document {quote(self.updates.owners[batch[0]])} alone "
-                f"({size:,} tokens). Use a smaller --encoder or a device with more memory."
+                f"Out of memory on document {document} alone ({size:,} tokens). Try "
+                "--set gradient_checkpointing=true, a smaller --encoder or a larger device."
+            ) from None
+        if not can_retry:
+            raise DocieError(
+                f"Out of memory on the micro-batch of document {document}. Repeat the command with "
+                f"--set token_budget={size * (len(batch) // 2)}; it resumes."
             ) from None
         self.token_budget = size * (len(batch) // 2)
         logger.info(f"Out of memory: going on with micro-batches of {self.token_budget:,} tokens.")
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
-        """Trainer's checkpoint, moved into place only once it is whole."""
-        name = f"checkpoint-{self.state.global_step}"
-        with (
-            staged(self.supervisor.folder / name) as draft,
-            pretrained.quiet(),
-            pretrained.saving(),
-        ):
-            self.save_model(str(draft), _internal_call=True)
-            self._save_optimizer_and_scheduler(str(draft))
-            self._save_scaler(str(draft))
-            self._save_rng_state(str(draft))
-            self.state.save_to_json(str(Path(draft, "trainer_state.json")))
-            self.supervisor.save_progress(draft)
+        """Trainer's checkpoint, written by one process and moved into place once it is whole."""
+
+        def save() -> None:
+            path = self.supervisor.folder / f"checkpoint-{self.state.global_step}"
+            with staged(path) as draft, pretrained.saving():
+                self.save_model(str(draft), _internal_call=True)
+                self._save_optimizer_and_scheduler(str(draft))
+                self._save_scaler(str(draft))
+                self.state.save_to_json(str(draft / "trainer_state.json"))
+                self.supervisor.save_progress(draft)
+
+        distributed.on_main(save)

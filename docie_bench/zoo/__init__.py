@@ -5,6 +5,7 @@ from docie_bench.zoo.spec import ModelSpec
 
 MODELS: Catalogue[ModelSpec] = Catalogue(
     "model",
+    ModelSpec,
     {
         "gadepo": "docie_bench.zoo.pairs.specs:GADEPO",
         "atlop": "docie_bench.zoo.pairs.specs:ATLOP",

@@ -1,33 +1,32 @@
 """A network with its codec: documents in, annotated documents out."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 import torch
-from huggingface_hub import snapshot_download
 from torch import Tensor, nn
 from tqdm import tqdm
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from docie_bench.documents import Document, Schema, without_labels
 from docie_bench.errors import DocieError, quote
-from docie_bench.files.writing import refuse_existing, staged
-from docie_bench.zoo import MODELS, pretrained
+from docie_bench.files.writing import json_text, refuse_existing, staged
+from docie_bench.zoo import pretrained
 from docie_bench.zoo.batching import within_budget
 from docie_bench.zoo.hardware import Hardware
+from docie_bench.zoo.saved import FORMAT_VERSION, SEEN_FILE, SavedModel, ordered_schema
+from docie_bench.zoo.spec import checked_settings
 
 Example = TypeVar("Example")
 Losses = Counter[str]
 """What encoding or decoding had to leave out, by reason."""
-
-FORMAT_VERSION = 1
-MODEL_FILES = ("*.json", "*.safetensors", "*.txt", "*.model")
-_MODEL_TYPE_PREFIX = "docie-"
 
 
 class ExtractorConfig(PreTrainedConfig):
@@ -36,8 +35,8 @@ class ExtractorConfig(PreTrainedConfig):
     encoder_settings: dict[str, Any] | None = None
     schema: dict[str, Any] | None = None
     labels: list[str] | None = None
-    """The schema's labels in order, since saving a config sorts the keys of its dicts."""
     options: dict[str, Any] | None = None
+    base_model: str = ""
     format_version: int = FORMAT_VERSION
 
     @classmethod
@@ -45,17 +44,14 @@ class ExtractorConfig(PreTrainedConfig):
         cls, encoder: PreTrainedConfig, schema: Schema, options: Mapping[str, Any]
     ) -> Self:
         return cls(
-            encoder_settings=pretrained.portable_settings(encoder),
+            encoder_settings=pretrained.inert(encoder.to_dict()),
             schema=msgspec.to_builtins(schema),
             labels=list(schema.labels),
             options=dict(options),
         )
 
     def read_schema(self) -> Schema:
-        schema = msgspec.convert(self.schema, Schema)
-        return msgspec.structs.replace(
-            schema, labels={label: schema.labels[label] for label in self.labels or ()}
-        )
+        return ordered_schema(self.schema, self.labels or [])
 
 
 class Extractor(ABC, Generic[Example]):
@@ -69,6 +65,8 @@ class Extractor(ABC, Generic[Example]):
         self.tokenizer = tokenizer
         self.schema: Schema = self.network.config.read_schema()
         self.hardware = Hardware("cpu", "fp32")
+        self.seen: set[str] = set()
+        """Hashes of the texts that it was trained on."""
 
     @classmethod
     @abstractmethod
@@ -105,6 +103,24 @@ class Extractor(ABC, Generic[Example]):
     def pretrained_parameters(self) -> Iterable[nn.Parameter]:
         """Those that take the recipe's `learning_rate`; the rest take `new_learning_rate`."""
 
+    def relabel(self, config: Any) -> Any:
+        """A network for another schema, with this one's weights wherever they still apply."""
+        raise DocieError("This model cannot change its labels. Train it from its encoder instead.")
+
+    def continued(self, schema: Schema, options: Mapping[str, Any]) -> Self:
+        """A copy to go on training, for this schema and with these options."""
+        config = copy.deepcopy(self.network.config)
+        config.schema, config.options = msgspec.to_builtins(schema), dict(options)
+        if set(schema.labels) == set(self.schema.labels):
+            network = self.network_class(config)
+            network.load_state_dict(self.network.state_dict())
+        else:
+            config.labels = list(schema.labels)
+            network = self.relabel(config)
+        extractor = type(self)(network, self.tokenizer)
+        extractor.seen = self.seen
+        return extractor
+
     def vary(self, example: Example, random: Random) -> Example:
         """The example as one epoch sees it."""
         return example
@@ -130,6 +146,7 @@ class Extractor(ABC, Generic[Example]):
         inputs = [without_labels(document, self.schema.task) for document in documents]
         encoded = [self.encode(document, losses) for document in inputs]
         examples = [example for own in encoded for example in own]
+        owners = [d.id for d, own in zip(inputs, encoded, strict=True) for _ in own]
         sizes = [self.size(example) for example in examples]
         outputs: dict[int, Any] = {}
         self.network.eval()
@@ -138,7 +155,8 @@ class Extractor(ABC, Generic[Example]):
         )
         with torch.no_grad(), self.hardware.autocast(), bar:
             for batch in within_budget(range(len(examples)), sizes, self.prediction_budget()):
-                outputs.update(zip(batch, self.infer([examples[i] for i in batch]), strict=True))
+                own = self._infer_what_fits([(examples[i], owners[i]) for i in batch])
+                outputs.update(zip(batch, own, strict=True))
                 bar.update(len(batch))
         in_order = (outputs[index] for index in range(len(examples)))
         return [
@@ -146,42 +164,47 @@ class Extractor(ABC, Generic[Example]):
             for document, own in zip(inputs, encoded, strict=True)
         ]
 
+    def _infer_what_fits(self, batch: Sequence[tuple[Example, str]]) -> list[Any]:
+        with suppress(torch.OutOfMemoryError):
+            return self.infer([example for example, _ in batch])
+        if len(batch) == 1:
+            raise DocieError(
+                f"Out of memory on document {quote(batch[0][1])} alone. "
+                "Use --device cpu, or a device with more memory."
+            )
+        half = len(batch) // 2
+        return self._infer_what_fits(batch[:half]) + self._infer_what_fits(batch[half:])
+
     def save_pretrained(self, folder: str | Path) -> None:
         refuse_existing(Path(folder))
         with staged(Path(folder)) as draft, pretrained.quiet(), pretrained.saving():
             self.network.save_pretrained(draft)
             self.tokenizer.save_pretrained(draft)
+            (draft / SEEN_FILE).write_text(json_text(sorted(self.seen)))
 
     @staticmethod
     def from_pretrained(
         source: str | Path,
         *,
         revision: str | None = None,
+        settings: Mapping[str, Any] | None = None,
         device: str = "auto",
         precision: str = "auto",
     ) -> "Extractor[Any]":
-        """Load from a run folder, a model folder or a Hub id."""
-        hardware = Hardware.choose(device, precision)
+        """Load a run folder, a model folder or a Hub id. `settings` change how it decodes."""
+        hardware, saved = Hardware.choose(device, precision), SavedModel(source, revision)
+        spec, folder = saved.spec, str(saved.folder)
+        options = spec.complete(
+            saved.options | checked_settings(settings or {}, [spec.options], spec.decoding)
+        )
+        extractor_class = spec.extractor_class()
+        network_class = extractor_class.network_class
         with pretrained.loading("the model", str(source)):
-            folder = Path(source)
-            if not folder.exists() and isinstance(source, str):
-                folder = Path(
-                    snapshot_download(source, revision=revision, allow_patterns=list(MODEL_FILES))
-                )
-            if (folder / "model").is_dir():
-                folder /= "model"
-            settings = msgspec.json.decode(
-                (folder / "config.json").read_bytes(), type=dict[str, Any]
+            config = network_class.config_class(
+                **pretrained.inert(saved.settings) | {"options": options}
             )
-        model_type = str(settings.get("model_type"))
-        if not model_type.startswith(_MODEL_TYPE_PREFIX):
-            raise DocieError(
-                f"{source} holds a model of the kind {quote(model_type)}, not one trained by "
-                "docie-bench. Give a run folder, or train one with `docie-bench run`."
-            )
-        if settings.get("format_version", 0) > FORMAT_VERSION:
-            raise DocieError(f"{source} has a newer format. Upgrade docie-bench to load it.")
-        extractor_class = MODELS[model_type.removeprefix(_MODEL_TYPE_PREFIX)].extractor_class()
-        network = pretrained.load_weights(extractor_class.network_class, str(folder))
-        tokenizer = pretrained.load_tokenizer(str(folder), config=network.pretrained_config)
-        return extractor_class(network, tokenizer).use(hardware)
+        network = pretrained.load_weights(network_class, folder, config=config)
+        tokenizer = pretrained.load_tokenizer(folder, config=network.pretrained_config)
+        extractor = extractor_class(network, tokenizer)
+        extractor.seen = saved.seen()
+        return extractor.use(hardware)

@@ -45,10 +45,10 @@ class Hardware(Struct, frozen=True):
         return torch.autocast(self.device, _DTYPES[self.precision] if is_mixed else None, is_mixed)
 
     def describe(self) -> str:
-        if self.device == "cuda":
-            processes = int(os.environ.get("WORLD_SIZE", "1"))
-            return f"{processes} x {torch.cuda.get_device_name()}"
-        return f"{_processor()}, {torch.get_num_threads()} threads"
+        processes = os.environ.get("WORLD_SIZE", "1")
+        cpu = f"{_processor()}, {torch.get_num_threads()} threads"
+        one = torch.cuda.get_device_name() if self.device == "cuda" else cpu
+        return one if processes == "1" else f"{processes} x {one}"
 
 
 def has_bf16(device: str) -> bool:

@@ -1,8 +1,13 @@
 """Attention and dropout, each by the quickest route that the device has."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 _BLOCK_SCORES = 2**20  # attention scores that stay in a CPU's cache
 
@@ -27,6 +32,13 @@ def use_quick_dropout(network: nn.Module) -> None:
         for name, child in module.named_children():
             if type(child) is nn.Dropout:
                 setattr(module, name, Dropout(child.p))
+
+
+def recomputing(function: Callable[..., Any], recompute: bool) -> Callable[..., Any]:
+    """Gradient checkpointing: a second forward pass in place of kept activations."""
+    if recompute and torch.is_grad_enabled():
+        return partial(checkpoint, function, use_reentrant=False)
+    return function
 
 
 def compute_dtype(states: Tensor) -> torch.dtype:

@@ -1,7 +1,8 @@
 """Loading from a folder or the Hub: safetensors only, never a model's own code."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,11 @@ import transformers
 from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 
-from docie_bench.errors import DocieError, quote
+from docie_bench.errors import DocieError, first_line, quote
+
+_NOT_INERT = re.compile(
+    r"^_|implementation|auto_map|custom_|quantization|transformers_weights|kernel_"
+)
 
 
 @contextmanager
@@ -37,25 +42,35 @@ def loading(what: str, source: str) -> Iterator[None]:
     except DocieError:
         raise
     except Exception as error:  # the libraries raise many kinds for a missing or damaged file
-        reason = next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")
         raise DocieError(
-            f"Cannot load {what} {quote(source)}: {reason}. Give a Hub id that you can reach, or "
+            f"Cannot load {what} {quote(source)}: {first_line(error)}. Give a Hub id that you can reach, or "
             "a folder with config.json, model.safetensors and the tokenizer's files."
         ) from None
 
 
-def load_config(source: str, model_types: Sequence[str]) -> PreTrainedConfig:
-    with loading("the encoder", source):
+def load_config(
+    source: str, model_types: Sequence[str] = (), what: str = "the encoder"
+) -> PreTrainedConfig:
+    with loading(what, source):
         settings, _ = PreTrainedConfig.get_config_dict(source)
         if not settings:
             raise FileNotFoundError("it has no config.json")
-        if settings.get("model_type") not in model_types:
+        if model_types and settings.get("model_type") not in model_types:
             raise DocieError(
                 f"The encoder {quote(source)} is of the kind {quote(settings.get('model_type'))}. "
                 f"This model works with: {', '.join(model_types)}."
             )
-        config: PreTrainedConfig = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        return config_from(settings)
+
+
+def config_from(settings: Mapping[str, Any]) -> PreTrainedConfig:
+    config: PreTrainedConfig = AutoConfig.for_model(**inert(settings))
     return config
+
+
+def inert(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without local paths, and without the keys through which a config can name code to run."""
+    return {key: value for key, value in settings.items() if not _NOT_INERT.search(key)}
 
 
 def load_tokenizer(source: str, **options: Any) -> PreTrainedTokenizerBase:
@@ -79,11 +94,6 @@ def load_weights(network_class: Any, source: str, **options: Any) -> Any:
     return network
 
 
-def portable_settings(config: PreTrainedConfig) -> dict[str, Any]:
-    """A config as plain values, without the path that it was loaded from."""
-    return {k: v for k, v in config.to_dict().items() if k not in ("_name_or_path", "auto_map")}
-
-
 @contextmanager
 def saving() -> Iterator[None]:
     """safetensors, tokenizers and torch each have an exception of their own for a full disk."""
@@ -99,3 +109,8 @@ def cached_revision(source: str) -> str | None:
     """The commit of a Hub model that was just loaded; None for a folder."""
     found = None if Path(source).exists() else try_to_load_from_cache(source, "config.json")
     return Path(found).parent.name if isinstance(found, str) else None
+
+
+def public_name(source: str) -> str:
+    """Results and models get shared, so a folder goes by its last part alone."""
+    return f"folder:{Path(source).resolve().name}" if source and Path(source).is_dir() else source

@@ -1,20 +1,44 @@
 """What the catalogue knows about a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
+import msgspec.inspect
 from msgspec import Meta, Struct
 
 from docie_bench.documents import Schema, Task
+from docie_bench.errors import DocieError, quote, unknown_name
 
 if TYPE_CHECKING:
     from docie_bench.zoo.extractor import Extractor
 
-PRESETS = ("paper", "small")
-
 Positive = Annotated[int, Meta(gt=0)]
 Probability = Annotated[float, Meta(ge=0, lt=1)]
+
+
+def checked_settings(
+    changes: Mapping[str, Any], structs: Iterable[type[Struct]], only: Collection[str] | None = None
+) -> dict[str, Any]:
+    """Users' values, which may be text, as the types of the structs' fields."""
+    fields = {
+        field.name: field.type for struct in structs for field in msgspec.structs.fields(struct)
+    }
+    known = [key for key in fields if key != "options" and (only is None or key in only)]
+    checked = {}
+    for key, value in changes.items():
+        if key not in known:
+            raise unknown_name("setting", key, known)
+        try:
+            given = str(value) if isinstance(value, Path) else value
+            checked[key] = msgspec.convert(given, fields[key], strict=False)
+        except msgspec.ValidationError as error:
+            choices = getattr(msgspec.inspect.type_info(fields[key]), "values", ())
+            remedy = f"Choose from: {', '.join(choices)}." if choices else "Give another value."
+            raise DocieError(f"{key} cannot be {quote(value)}: {error}. {remedy}") from None
+    return checked
 
 
 class Setting(Struct, frozen=True):
@@ -37,6 +61,18 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     """Each gives values for the recipe's fields and the model's options."""
     extractor: str
     """As "module:class"."""
+    structure: tuple[str, ...] = ()
+    """The options that its weights depend on, which further training has to keep."""
+    decoding: tuple[str, ...] = ()
+    """The options that can be changed on a trained model."""
+
+    def complete(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """With defaults filled in, and checked against one another."""
+        try:
+            completed: dict[str, Any] = msgspec.to_builtins(msgspec.convert(options, self.options))
+        except msgspec.ValidationError as error:
+            raise DocieError(f"The settings do not fit together: {error}.") from None
+        return completed
 
     def extractor_class(self) -> "type[Extractor[Any]]":
         found: type[Extractor[Any]] = resolve_name(self.extractor)

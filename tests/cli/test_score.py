@@ -193,7 +193,7 @@ def test_scoring_imports_no_torch(file):
         "import sys; from docie_bench.cli import main\n"
         "for words in (['score', sys.argv[1], '--dataset', 'demo'], ['list'], ['run', '--help']):\n"
         "    main(words, standalone_mode=False)\n"
-        "print({'torch', 'transformers', 'numpy'} & set(sys.modules))"
+        "print({'torch', 'transformers', 'scipy'} & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", script, file(LINES)], text=True)
     assert output.splitlines()[-1] == "set()"

@@ -1,14 +1,15 @@
 """DocRED's format: title, sents, vertexSet, labels."""
 
-from collections.abc import Iterable
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
+from docie_bench.adapters.formats.raw_text import unspaced_share
 from docie_bench.documents import Document, Entity, Mention, Relation
 from docie_bench.errors import DocieError, quote
-from docie_bench.files.records import read_records
+from docie_bench.files.records import convert, name_record, read_records
 
 
 class MentionRecord(Struct, gc=False):
@@ -32,25 +33,29 @@ class DocumentRecord(Struct, gc=False, rename={"entities": "vertexSet"}):
     labels: list[LabelRecord] | None = None
 
 
+_REMEDY = 'A DocRED document has "title", "sents", "vertexSet" and "labels".'
+
+
 def read_docred(path: Path, separator: str = " ") -> list[Document]:
-    remedy = 'A DocRED document has "title", "sents", "vertexSet" and "labels".'
-    return build_documents(read_records(path, DocumentRecord, remedy), path, separator)
+    records = enumerate(read_records(path, DocumentRecord, _REMEDY), start=1)
+    return [
+        build(r, f"{path}, {name_record(n, {'title': r.title})}", separator) for n, r in records
+    ]
 
 
-def build_documents(
-    records: Iterable[DocumentRecord], path: Path, separator: str
-) -> list[Document]:
-    documents = []
-    for number, record in enumerate(records, start=1):
-        try:
-            entities, relations = _entities(record), _relations(record)
-        except ValueError as error:
-            raise DocieError(
-                f"{path}, record {number} ({quote(record.title)}): {error}. "
-                "Correct the record; positions count from 0."
-            ) from None
-        documents.append(Document(record.title, record.sents, entities, relations, None, separator))
-    return documents
+def docred_document(fields: dict[str, Any], where: str, number: int) -> Document:
+    """Chinese and Japanese tokens are joined without spaces."""
+    record = convert(fields, DocumentRecord, where, _REMEDY)
+    is_unspaced = unspaced_share("".join(map("".join, record.sents))) > 0.3
+    return build(record, where, "" if is_unspaced else " ")
+
+
+def build(record: DocumentRecord, where: str, separator: str) -> Document:
+    try:
+        entities, relations = _entities(record), _relations(record)
+    except ValueError as error:
+        raise DocieError(f"{where}: {error}. Correct the record; positions count from 0.") from None
+    return Document(record.title, record.sents, entities, relations, None, separator)
 
 
 def _entities(record: DocumentRecord) -> tuple[Entity, ...]:

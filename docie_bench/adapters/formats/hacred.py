@@ -9,7 +9,7 @@ from msgspec import Struct
 from docie_bench.adapters.formats import docred
 from docie_bench.adapters.formats.raw_text import RawText
 from docie_bench.documents import Document, Entity, Mention, Relation
-from docie_bench.files.records import convert_records, read_records
+from docie_bench.files.records import convert, name_record, read_records
 
 _REMEDY = 'A HacRED document has "id", "sents_char", "vertex_char" and "labels_char".'
 
@@ -33,16 +33,18 @@ class _Converted(Struct, rename={"text": "sentText", "relations": "relationMenti
 
 
 def read_hacred(path: Path) -> list[Document]:
-    records = read_records(path, dict[str, Any], _REMEDY)
-    if records and "sentText" in records[0]:
+    records = enumerate(read_records(path, dict[str, Any], _REMEDY), start=1)
+    return [hacred_document(r, f"{path}, {name_record(n, r)}", n) for n, r in records]
+
+
+def hacred_document(fields: dict[str, Any], where: str, number: int) -> Document:
+    if "sentText" in fields:
         remedy = 'A converted HacRED document has "sentText" and "relationMentions".'
-        converted = convert_records(records, _Converted, path, remedy)
-        return [_from_names(str(number), record) for number, record in enumerate(converted)]
-    as_docred = (
-        docred.DocumentRecord(str(r.id), r.sents_char, r.vertex_char, r.labels_char)
-        for r in convert_records(records, _Native, path, _REMEDY)
+        return _from_names(str(number - 1), convert(fields, _Converted, where, remedy))
+    r = convert(fields, _Native, where, _REMEDY)
+    return docred.build(
+        docred.DocumentRecord(str(r.id), r.sents_char, r.vertex_char, r.labels_char), where, ""
     )
-    return docred.build_documents(as_docred, path, separator="")
 
 
 def _from_names(identifier: str, record: _Converted) -> Document:

@@ -13,6 +13,7 @@ from docie_bench.files.records import convert, read_records
 ROLES = ("PerpInd", "PerpOrg", "Target", "Victim", "Weapon")
 
 _REMEDY = 'A MUC-4 document has "docid", "doctext", and "extracts" or "templates".'
+_TYPE = "incident_type"
 _Fillers = list[list[tuple[str, int]]]
 
 
@@ -24,25 +25,43 @@ class _Record(Struct):
 
 
 def read_role_fillers(path: Path) -> list[Document]:
-    records = read_records(path, _Record, _REMEDY)
-    return [_document(r, None if r.extracts is None else [r.extracts], path, ()) for r in records]
+    return _read(path, has_types=False)
 
 
 def read_templates(path: Path) -> list[Document]:
-    records = read_records(path, _Record, _REMEDY)
-    return [_document(r, r.templates, path, ("incident_type",)) for r in records]
+    return _read(path, has_types=True)
 
 
-def _roles(fields: dict[str, Any], where: str, others: tuple[str, ...]) -> dict[str, _Fillers]:
-    expected = (*others, *ROLES)
-    for field in (*fields, *expected):
-        if field not in fields or field not in expected:
-            raise DocieError(
-                f"{where}: {quote(field)} is {'unknown' if field in fields else 'missing'}. "
-                f"Gold has exactly these fields: {', '.join(expected)}."
-            )
+def _read(path: Path, has_types: bool) -> list[Document]:
+    documents, expected = [], (*[_TYPE] * has_types, *ROLES)
+    for record in read_records(path, _Record, _REMEDY):
+        where, labels = f"{path}, document {quote(record.docid)}", _labels(record, has_types)
+        for fields in labels or ():
+            for field in (f for f in (*fields, *expected) if f not in fields or f not in expected):
+                raise DocieError(
+                    f"{where}: {quote(field)} is {'unknown' if field in fields else 'missing'}. "
+                    f"Gold has exactly these fields: {', '.join(expected)}."
+                )
+        documents.append(_document(record, labels, where))
+    return documents
+
+
+def muc_document(fields: dict[str, Any], where: str, number: int) -> Document:
+    """A document in this format, with any roles."""
+    record = convert(fields, _Record, where, _REMEDY)
+    return _document(record, _labels(record, has_types=record.extracts is None), where)
+
+
+def _labels(record: _Record, has_types: bool) -> list[dict[str, Any]] | None:
+    if has_types:
+        return record.templates
+    return None if record.extracts is None else [record.extracts]
+
+
+def _roles(fields: dict[str, Any], where: str) -> dict[str, _Fillers]:
     remedy = "A gold entity is a list of [text, offset]."
-    return {role: convert(fields[role], _Fillers, f"{where}, {role}", remedy) for role in ROLES}
+    roles = [*(role for role in ROLES if role in fields), *sorted(fields.keys() - {_TYPE, *ROLES})]
+    return {role: convert(fields[role], _Fillers, f"{where}, {role}", remedy) for role in roles}
 
 
 def _locate(text: str, name: str, offset: int) -> Span | None:
@@ -51,11 +70,8 @@ def _locate(text: str, name: str, offset: int) -> Span | None:
     return (start, start + len(name)) if start >= 0 and name else None
 
 
-def _document(
-    record: _Record, labels: list[dict[str, Any]] | None, path: Path, others: tuple[str, ...]
-) -> Document:
-    where = f"{path}, document {quote(record.docid)}"
-    filled = [_roles(fields, where, others) for fields in labels or ()]
+def _document(record: _Record, labels: list[dict[str, Any]] | None, where: str) -> Document:
+    filled = [_roles(fields, where) for fields in labels or ()]
     spans = {
         mention: _locate(record.doctext, *mention)
         for roles in filled
@@ -75,7 +91,7 @@ def _document(
             first = len(entities)
             entities += [Entity(tuple(mentions[key] for key in f)) for f in fillers if f]
             slots[role] = tuple(range(first, len(entities)))
-        kind = convert(fields.get("incident_type", ""), str, where, "Name the incident's type.")
+        kind = convert(fields.get(_TYPE, ""), str, where, "Name the incident's type.")
         templates.append(Template(slots, kind))
     labelled = None if labels is None else tuple(templates)
     return Document(record.docid, text.sentences, tuple(entities), None, labelled, separator="")

@@ -1,9 +1,12 @@
 """PubTator: a title line, an abstract line, then tab-separated mentions and relations."""
 
+import io
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from docie_bench.adapters.formats.raw_text import RawText
 from docie_bench.documents import Document, Entity, Mention, Relation, Span
@@ -11,6 +14,7 @@ from docie_bench.errors import DocieError, quote
 from docie_bench.files.text import read_text
 
 _TEXT_LINE = re.compile(r"([^|\t]+)\|([ta])\|(.*)")
+_MESH_IDS = re.compile(r"([CD]\d+|-1)(\|([CD]\d+|-1))+")
 _NO_CONCEPT = ("", "-", "-1")
 
 
@@ -23,45 +27,66 @@ class _Article(Struct):
 
 
 def read_pubtator(path: Path, id_separator: str) -> list[Document]:
-    """`id_separator` stands between the ids of a mention that names several concepts."""
-    articles: list[_Article] = []
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", read_text(path)), start=1):
-        try:
-            if line.strip():
-                _read_line(line.lstrip("\ufeff"), number, articles, id_separator)
-        except ValueError as error:
-            raise DocieError(f"{path}, line {number}: {error}. Correct the line.") from None
+    documents = []
+    for found in stream_pubtator(io.StringIO(read_text(path), newline=None), path, id_separator):
+        if isinstance(found, DocieError):
+            raise found
+        documents.append(found)
+    if any(document.relations for document in documents):
+        return documents
     # A file without any relation is text to predict on, not gold that has nothing to find.
-    is_labelled = any(article.relations for article in articles)
-    return [_document(article, path, is_labelled) for article in articles]
+    return [replace(document, relations=None) for document in documents]
 
 
-def _read_line(line: str, number: int, articles: list[_Article], id_separator: str) -> None:
+def stream_pubtator(
+    lines: Iterable[str], path: Path, id_separator: str | None
+) -> Iterator[Document | DocieError]:
+    """`id_separator` stands between the ids of a mention that names several concepts.
+
+    For None it is a comma, and also a bar between MeSH ids; variants' ids have bars of their own.
+    """
+    article = None
+    for number, line in enumerate(lines, start=1):
+        line = line.rstrip("\n").lstrip("\ufeff")
+        text_line = _TEXT_LINE.fullmatch(line)
+        if text_line and text_line[2] == "t":
+            if article:
+                yield _document(article, path)
+            article = _Article(text_line[1], text_line[3], text_line[3])
+        elif line.strip():
+            try:
+                _read_line(line, number, article, id_separator)
+            except ValueError as error:
+                yield DocieError(f"{path}, line {number}: {error}. Correct the line.")
+    if article:
+        yield _document(article, path)
+
+
+def _read_line(line: str, number: int, article: _Article | None, id_separator: str | None) -> None:
     text_line = _TEXT_LINE.fullmatch(line)
-    if text_line and text_line[2] == "t":
-        articles.append(_Article(text_line[1], text_line[3], text_line[3]))
-        return
     fields = [field.strip() for field in line.split("\t")]
     identifier = text_line[1] if text_line else fields[0]
-    if not articles or articles[-1].id != identifier:
+    if article is None or article.id != identifier:
         raise ValueError(f"{quote(identifier)} does not follow a PubTator title line, ID|t|TITLE")
-    article = articles[-1]
     if text_line:
         article.text = f"{article.title} {text_line[3]}"
     elif len(fields) >= 5 and fields[1].isdecimal() and fields[2].isdecimal():
         start, end = int(fields[1]), int(fields[2])
-        if end > len(article.text) or article.text[start:end].strip() != fields[3]:
+        if not start <= end <= len(article.text) or article.text[start:end].strip() != fields[3]:
             found = quote(article.text[start:end])
             raise ValueError(f"the text at {start}-{end} is {found}, not {quote(fields[3])}")
-        concepts = [part.strip() for field in fields[5:6] for part in field.split(id_separator)]
-        article.mentions.append(((start, end), fields[4], concepts))
+        concepts = "".join(fields[5:6])
+        separator = id_separator or ("|" if _MESH_IDS.fullmatch(concepts) else ",")
+        article.mentions.append(
+            ((start, end), fields[4], [c.strip() for c in concepts.split(separator)])
+        )
     elif len(fields) >= 4 and not fields[1].isdecimal():
         article.relations.append((number, fields[1], fields[2], fields[3]))
     else:
         raise ValueError("expected a mention (ID START END TEXT TYPE CONCEPT) or a relation")
 
 
-def _document(article: _Article, path: Path, is_labelled: bool) -> Document:
+def _document(article: _Article, path: Path) -> Document | DocieError:
     spans = (span for span, _, _ in article.mentions)
     text = RawText(article.text, spans, breaks=[len(article.title) + 1])
     mentions: dict[str, list[Mention]] = {}
@@ -69,16 +94,20 @@ def _document(article: _Article, path: Path, is_labelled: bool) -> Document:
         for concept in concepts:
             if concept not in _NO_CONCEPT:
                 mentions.setdefault(concept, []).append(text.mention(span, kind))
+    # A relation may name several concepts together, as a mention does.
+    for concept in sorted({end for r in article.relations for end in r[2:]} - mentions.keys()):
+        for span, kind, concepts in sorted(article.mentions):
+            if "|".join(concepts) == concept:
+                mentions.setdefault(concept, []).append(text.mention(span, kind))
     position = {concept: number for number, concept in enumerate(mentions)}
     relations = []
     for number, label, head, tail in article.relations:
         for concept in (head, tail):
             if concept not in position:
-                raise DocieError(
+                return DocieError(
                     f"{path}, line {number}: no mention in {article.id} has the concept "
                     f"{quote(concept)}. Add the mention or remove the relation."
                 )
         relations.append(Relation(position[head], position[tail], label))
     entities = tuple(Entity(tuple(found), concept) for concept, found in mentions.items())
-    labels = tuple(relations) if is_labelled else None
-    return Document(article.id, text.sentences, entities, labels, separator="")
+    return Document(article.id, text.sentences, entities, tuple(relations), separator="")

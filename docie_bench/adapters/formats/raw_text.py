@@ -7,8 +7,13 @@ from itertools import pairwise
 
 from docie_bench.documents import Mention, Span
 
-_TOKEN = re.compile(r"\s+|[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|\S")
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Han
+_TOKEN = re.compile(rf"\s+|[{_UNSPACED}]|[^\W{_UNSPACED}]+|\S")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z])|(?<=[\u3002\uff01\uff1f])")
+
+
+def unspaced_share(text: str) -> float:
+    return len(re.findall(f"[{_UNSPACED}]", text)) / max(1, len(text))
 
 
 class RawText:

@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from docie_bench.documents import Document, Entity, Mention, Span, Template
 from docie_bench.errors import DocieError, quote
-from docie_bench.files.records import read_records
+from docie_bench.files.records import convert, read_records
 
 TYPES = ("Material", "Metric", "Task", "Method")
 
 _LABEL_FIELDS = ("ner", "coref", "n_ary_relations", "method_subrelations")
+_REMEDY = f"A SciREX document has doc_id, words, {', '.join(_LABEL_FIELDS)}."
 
 
 class _Record(Struct):
@@ -27,16 +28,19 @@ class _Record(Struct):
 
 
 def read_scirex(path: Path) -> list[Document]:
-    remedy = f"A SciREX document has doc_id, words, {', '.join(_LABEL_FIELDS)}."
-    documents = []
-    for record in read_records(path, _Record, remedy):
-        try:
-            documents.append(_document(record))
-        except ValueError as error:
-            raise DocieError(
-                f"{path}, document {quote(record.doc_id)}: {error}. {remedy}"
-            ) from None
-    return documents
+    records = read_records(path, _Record, _REMEDY)
+    return [_checked(record, f"{path}, document {quote(record.doc_id)}") for record in records]
+
+
+def scirex_document(fields: dict[str, Any], where: str, number: int) -> Document:
+    return _checked(convert(fields, _Record, where, _REMEDY), where)
+
+
+def _checked(record: _Record, where: str) -> Document:
+    try:
+        return _document(record)
+    except ValueError as error:
+        raise DocieError(f"{where}: {error}. {_REMEDY}") from None
 
 
 def _document(record: _Record) -> Document:

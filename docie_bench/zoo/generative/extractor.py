@@ -62,6 +62,16 @@ class GenerativeExtractor(Extractor[Example]):
         network.start_from(whole, lookalikes)
         return cls(network, tokenizer)
 
+    def relabel(self, config: Any) -> Any:
+        """Labels are written in words, so every weight still applies; numbered ones may need more."""
+        config.markers = len(self.marker_lookalikes(config.read_schema()))
+        network = self.network_class(config)
+        weights = self.network.state_dict()
+        for name, fresh in network.vocabulary.named_parameters("vocabulary"):
+            weights[name] = torch.cat([weights[name], fresh[len(weights[name]) :]])[: len(fresh)]
+        network.load_state_dict(weights)
+        return network
+
     def read(self, document: Document, losses: Losses) -> Pieces:
         limit = self.options.max_source and self.options.max_source - len(self.opening) - 1
         pieces = Pieces(document, self.tokenizer, limit)

@@ -6,13 +6,14 @@ import msgspec
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedModel
+from transformers import AutoModelForSeq2SeqLM, PreTrainedModel
 from transformers import initialization as init
 
 from docie_bench.zoo.extractor import ExtractorConfig
 from docie_bench.zoo.generative.specs import GenerativeOptions
 from docie_bench.zoo.generative.stacks import STACKS, KeysAndValues
-from docie_bench.zoo.kernels import additive_mask, compute_dtype
+from docie_bench.zoo.kernels import additive_mask, compute_dtype, recomputing
+from docie_bench.zoo.pretrained import config_from
 
 _RECOMPUTE_ABOVE = 4096  # source pieces of one document; beyond, activations take gigabytes
 
@@ -86,7 +87,7 @@ class GenerativeNetwork(PreTrainedModel):
     def __init__(self, config: Any) -> None:
         super().__init__(config)
         self.options = options = msgspec.convert(config.options, self.options_class)
-        self.pretrained_config = settings = AutoConfig.for_model(**config.encoder_settings)
+        self.pretrained_config = settings = config_from(config.encoder_settings)
         whole = AutoModelForSeq2SeqLM.from_config(settings)
         self.encoder, self.decoder = whole.get_encoder(), whole.get_decoder()
         del self.encoder.embed_tokens, self.decoder.embed_tokens
@@ -139,7 +140,7 @@ class GenerativeNetwork(PreTrainedModel):
         states = self.reader.begin(self.vocabulary.rows(windows), 0)
         mask = additive_mask(is_text[:, None], compute_dtype(states))
         bias = self.reader.position_bias(windows.shape[1], windows.shape[1])
-        run_layer = self.reader.layer_runner(self._recomputes(kept.shape[1]))
+        run_layer = recomputing(self.reader.run_layer, self._recomputes(kept.shape[1]))
         for layer in self.reader.layers:
             states, queries, (keys, _) = run_layer(layer, states, mask, bias)
         states = self.reader.end(states).flatten(0, 1)
@@ -159,7 +160,7 @@ class GenerativeNetwork(PreTrainedModel):
         causal = additive_mask(positions <= positions[first:, None], encoded.mask.dtype)
         mask = causal.expand(len(ids), -1, -1)
         bias = self.writer.position_bias(ids.shape[1], len(positions))
-        run_layer = self.writer.layer_runner(self._recomputes(encoded.mask.shape[2]))
+        run_layer = recomputing(self.writer.run_layer, self._recomputes(encoded.mask.shape[2]))
         extended = []
         for number, (layer, memory) in enumerate(
             zip(self.writer.layers, encoded.memory, strict=True)

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from docie_bench.zoo.spec import ModelSpec, Positive, Probability, Setting
 
 _BART = "facebook/bart-base"
+_DECODING = ("beams", "window", "max_source", "max_target")
 
 
 class GenerativeOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -96,6 +97,8 @@ TEMPGEN = ModelSpec(
     options=TempgenOptions,
     presets={"paper": paper, "small": small_tempgen},
     extractor="docie_bench.zoo.generative.tempgen.extractor:Tempgen",
+    structure=("copy", "slot_names", "targets"),
+    decoding=(*_DECODING, "constrained"),
 )
 
 TANL = ModelSpec(
@@ -106,4 +109,5 @@ TANL = ModelSpec(
     options=TanlOptions,
     presets={"paper": paper, "small": small_tanl},
     extractor="docie_bench.zoo.generative.tanl.extractor:Tanl",
+    decoding=(*_DECODING, "draft"),
 )

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.utils.checkpoint import checkpoint
 
 from docie_bench.zoo import kernels
 
@@ -125,12 +124,6 @@ class Stack:
             states = self._after(layer.cross.norm, states, update.view(states.shape))
         update = layer.feed_forward(self._before(layer.norm, states))
         return self._after(layer.norm, states, update), query, (key, value)
-
-    def layer_runner(self, recompute: bool) -> Any:
-        """`recompute` trades a second forward pass for not keeping a layer's activations."""
-        if recompute and torch.is_grad_enabled():
-            return partial(checkpoint, self.run_layer, use_reentrant=False)
-        return self.run_layer
 
 
 class BartStack(Stack):

@@ -1,11 +1,11 @@
 """ATLOP (Zhou et al. 2021): log-sum-exp over mentions, and context pooled by attention."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
 from docie_bench.zoo.extractor import ExtractorConfig
-from docie_bench.zoo.kernels import additive_mask, compute_dtype
+from docie_bench.zoo.kernels import additive_mask, compute_dtype, recomputing
 from docie_bench.zoo.pairs.batch import Batch
 from docie_bench.zoo.pairs.extractor import PairExtractor
 from docie_bench.zoo.pairs.layers import (
@@ -16,6 +16,8 @@ from docie_bench.zoo.pairs.layers import (
     rows_at,
 )
 from docie_bench.zoo.pairs.network import PairNetwork
+
+_PRODUCTS_AT_ONCE = 2**24
 
 
 def merge_windows(values: Tensor, batch: Batch) -> Tensor:
@@ -54,11 +56,24 @@ def entity_attention(query: Tensor, key: Tensor, is_key: Tensor, batch: Batch) -
     return merge_windows(by_entity.reshape(len(batch.shares), -1, *by_entity.shape[2:]), batch)
 
 
-def context_weights(attention: Tensor, links: Tensor) -> Tensor:
-    """Eq. 3, multiplying per head. Gives (documents, links, length)."""
-    products = (attention @ attention.transpose(2, 3)).flatten(2).transpose(1, 2)
-    weights = rows_at(products, links[..., 0] * attention.shape[2] + links[..., 1])
-    return weights / weights.sum(dim=2, keepdim=True).clamp_min(1e-12)
+def pool_contexts(tokens: Tensor, attention: Tensor, links: Tensor) -> Tensor:
+    """Eq. 3 and 4, multiplying per head. Gives (documents, links, hidden).
+
+    A stretch of text at a time, since the products for all of it grow with length x entities^2.
+    """
+    entities = attention.shape[2]
+    places = links[..., 0] * entities + links[..., 1]
+    step = max(16, _PRODUCTS_AT_ONCE // (len(tokens) * entities**2))
+    summed, mass = tokens.new_zeros(()), tokens.new_zeros(())
+    for own_tokens, own in zip(
+        tokens.split(step, dim=1), attention.split(step, dim=1), strict=True
+    ):
+        # Products of two attention weights underflow in half precision.
+        with torch.autocast(tokens.device.type, enabled=False):
+            weights = rows_at((own @ own.mT).flatten(2).mT, places)
+            own_mass = weights.sum(dim=2, keepdim=True).clamp_min(1e-12)
+        summed, mass = summed + (weights / own_mass) @ own_tokens * own_mass, mass + own_mass
+    return summed / mass
 
 
 class AtlopConfig(ExtractorConfig):
@@ -73,19 +88,24 @@ class AtlopNetwork(PairNetwork):
         is_key = batch.is_text.flatten(0, 1)[:, None].clone()
         is_key[..., 0] = True  # a padding window needs something to attend to
         mask = additive_mask(is_key, compute_dtype(states))
-        for layer in self.encoder.encoder.layer:
+
+        def run_layer(layer: nn.Module, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             query, key, value = project(layer, states, "query", "key", "value")
-            states = finish(layer, attend(layer, query, key, value, mask), states)
+            return finish(layer, attend(layer, query, key, value, mask), states), query, key
+
+        for layer in self.encoder.encoder.layer:
+            states, query, key = recomputing(run_layer, self.options.gradient_checkpointing)(
+                layer, states
+            )
 
         summed = merge_windows(states.view(len(batch.copies), -1, states.shape[2]), batch)
         tokens = summed / batch.copies.clamp_min(1)[..., None]
         entities = pool_mentions(tokens, batch.mentions)
         if not self.options.pair_context:
             return entities, None
-        # Products of two attention weights underflow in half precision.
         with torch.autocast(tokens.device.type, enabled=False):
-            weights = context_weights(entity_attention(query, key, is_key, batch), batch.links)
-        return entities, weights @ tokens
+            attention = entity_attention(query, key, is_key, batch)
+        return entities, pool_contexts(tokens, attention, batch.links)
 
 
 class Atlop(PairExtractor):

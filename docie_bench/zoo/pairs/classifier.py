@@ -11,6 +11,8 @@ from torch.nn import functional
 from docie_bench.zoo.pairs.batch import Batch
 from docie_bench.zoo.pairs.codec import THRESHOLD
 
+_PAIRS_AT_ONCE = 4096
+
 
 def _outer(heads: Tensor, tails: Tensor) -> Tensor:
     return (heads[:, :, None] * tails[:, None, :]).flatten(1)
@@ -18,7 +20,7 @@ def _outer(heads: Tensor, tails: Tensor) -> Tensor:
 
 def _blocks(heads: Tensor) -> Iterator[tuple[int, slice]]:
     """A group and some pairs: as many as stay in a CPU's cache, or keep a GPU busy."""
-    step = 256 if heads.device.type == "cpu" else 16384
+    step = 256 if heads.device.type == "cpu" else _PAIRS_AT_ONCE
     for group, first in product(range(len(heads)), range(0, heads.shape[1], step)):
         yield group, slice(first, first + step)
 
@@ -65,17 +67,30 @@ class PairClassifier(nn.Module):
     def forward(self, entities: Tensor, contexts: Tensor | None, batch: Batch) -> Tensor:
         """entities: (documents, entities, hidden). contexts: (documents, links, hidden)."""
         as_head, as_tail = self.entity(entities.flatten(0, 1)).chunk(2, dim=1)
-        heads, tails = as_head.index_select(0, batch.heads), as_tail.index_select(0, batch.tails)
+        shared = None
         if self.context is not None and contexts is not None:
-            shared = self.context(contexts.flatten(0, 1)).index_select(0, batch.pair_links)
-            for_head, for_tail = shared.chunk(2, dim=1)
-            heads, tails = heads + for_head, tails + for_tail
-        grouped = [z.tanh().unflatten(1, (-1, self.block)).transpose(0, 1) for z in (heads, tails)]
-        filler = (0, 0, 0, -len(heads) % 64)  # few distinct shapes, few kernels to compile
-        logits: Tensor = _GroupedBilinear.apply(
-            *(functional.pad(z, filler).contiguous() for z in grouped), self.weight.to(heads.dtype)
+            shared = self.context(contexts.flatten(0, 1))
+        weight, logits = self.weight.to(as_head.dtype), []
+        chunks = (
+            indices.split(_PAIRS_AT_ONCE)
+            for indices in (batch.heads, batch.tails, batch.pair_links)
         )
-        return logits[: len(heads)] + self.bias  # (pairs, classes)
+        for head_rows, tail_rows, link_rows in zip(*chunks, strict=True):
+            heads, tails = as_head.index_select(0, head_rows), as_tail.index_select(0, tail_rows)
+            if shared is not None:
+                for_head, for_tail = shared.index_select(0, link_rows).chunk(2, dim=1)
+                heads, tails = heads + for_head, tails + for_tail
+            logits.append(
+                _GroupedBilinear.apply(self._grouped(heads), self._grouped(tails), weight)[
+                    : len(heads)
+                ]
+            )
+        return torch.cat(logits) + self.bias  # (pairs, classes)
+
+    def _grouped(self, sides: Tensor) -> Tensor:
+        # Padded so that there are few distinct shapes, and few kernels to compile.
+        padded = functional.pad(sides.tanh(), (0, 0, 0, -len(sides) % 64))
+        return padded.unflatten(1, (-1, self.block)).transpose(0, 1).contiguous()
 
 
 def adaptive_threshold_loss(logits: Tensor, labels: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Documents to token ids and class scores to relations, for models that classify entity pairs."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
@@ -28,6 +29,18 @@ class Example(NamedTuple):
     """(pairs, 2): the ordered entity pairs to classify, sorted."""
     facts: Integers
     """(facts, 2): row of `pairs`, class."""
+
+    def in_groups(self, most_links: int) -> list["Example"]:
+        """The same text several times, each with a share of the unordered pairs."""
+        codes = self.pairs.min(axis=1) * len(self.markers) + self.pairs.max(axis=1)
+        links, link_of = np.unique(codes, return_inverse=True)
+        count = math.ceil(len(links) / most_links)
+        groups = []
+        for is_in in (link_of * count // len(links) == group for group in range(count)):
+            facts = self.facts[is_in[self.facts[:, 0]]]
+            facts[:, 0] = is_in.cumsum()[facts[:, 0]] - 1
+            groups.append(self._replace(pairs=self.pairs[is_in], facts=facts))
+        return groups
 
 
 class PairCodec:
@@ -113,7 +126,15 @@ class PairCodec:
             mirrored = np.lexsort((pairs[:, 0], pairs[:, 1]))
             is_kept = pairs[:, 0] < pairs[:, 1]
             pairs, logits = pairs[is_kept], (logits + logits[mirrored])[is_kept]
-        best, classes = logits.topk(min(self.max_labels, logits.shape[1]), dim=1)
-        rows, ranks = (best > logits[:, THRESHOLD, None]).nonzero(as_tuple=True)
-        found = zip(pairs[rows.numpy()].tolist(), classes[rows, ranks].tolist(), strict=True)
-        return tuple(Relation(h, t, self.labels[number - 1]) for (h, t), number in sorted(found))
+        margins, classes = (logits - logits[:, THRESHOLD, None]).topk(
+            min(self.max_labels, logits.shape[1])
+        )
+        rows, ranks = (margins > 0).nonzero(as_tuple=True)
+        confidences = margins[rows, ranks].sigmoid().tolist()
+        found = zip(
+            pairs[rows.numpy()].tolist(), classes[rows, ranks].tolist(), confidences, strict=True
+        )
+        return tuple(
+            Relation(head, tail, self.labels[number - 1], confidence=round(confidence, 4))
+            for (head, tail), number, confidence in sorted(found)
+        )

@@ -1,6 +1,8 @@
 """The extractor around a pair classifier."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import Any, Self
 
 from msgspec.structs import replace
@@ -46,6 +48,15 @@ class PairExtractor(Extractor[Example]):
         example = self.codec.encode(document, losses)
         return [example] if len(example.pairs) else []
 
+    def relabel(self, config: Any) -> Any:
+        network = self.network_class(config)
+        fresh = {
+            "classifier.weight": network.classifier.weight,
+            "classifier.bias": network.classifier.bias,
+        }
+        network.load_state_dict(self.network.state_dict() | fresh)
+        return network
+
     def size(self, example: Example) -> int:
         pooling: int = self.network.pooling_tokens(len(example.markers), len(example.pairs))
         return text_size(example, self.window) + pooling
@@ -66,7 +77,9 @@ class PairExtractor(Extractor[Example]):
     def decode(
         self, document: Document, examples: list[Example], outputs: list[Any], losses: Losses
     ) -> Document:
-        return replace(document, relations=outputs[0] if outputs else ())
+        return replace(
+            document, relations=tuple(sorted(chain(*outputs), key=attrgetter("head", "tail")))
+        )
 
     def pretrained_parameters(self) -> Iterable[nn.Parameter]:
         parameters: Iterable[nn.Parameter] = self.network.encoder.parameters()

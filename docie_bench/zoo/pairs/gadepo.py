@@ -5,9 +5,11 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedConfig
 from transformers import initialization as init
 
-from docie_bench.zoo.extractor import ExtractorConfig
-from docie_bench.zoo.kernels import compute_dtype
+from docie_bench.documents import Document
+from docie_bench.zoo.extractor import ExtractorConfig, Losses
+from docie_bench.zoo.kernels import compute_dtype, recomputing
 from docie_bench.zoo.pairs.batch import Batch
+from docie_bench.zoo.pairs.codec import Example
 from docie_bench.zoo.pairs.extractor import PairExtractor
 from docie_bench.zoo.pairs.graph_attention import EDGE_TYPES, Graph
 from docie_bench.zoo.pairs.layers import embed_text, finish
@@ -67,17 +69,31 @@ class GadepoNetwork(PairNetwork):
         pools = torch.where(graph.is_pair_token[:, None], tokens[1], tokens[0])
         states = torch.cat([text, embeddings.dropout(pools.expand(len(text), -1, -1))], dim=1)
 
-        layers = self.encoder.encoder.layer
-        for layer, gains in zip(layers, self.graph.gains(), strict=True):
+        def run_layer(layer: nn.Module, states: Tensor, gains: Tensor) -> Tensor:
             is_last = layer is layers[-1]  # whose text rows nothing reads
             attended = graph.attend(layer, states, gains, pools_only=is_last)
-            states = finish(layer, attended, states[:, graph.text_length :] if is_last else states)
+            return finish(layer, attended, states[:, graph.text_length :] if is_last else states)
+
+        layers = self.encoder.encoder.layer
+        for layer, gains in zip(layers, self.graph.gains(), strict=True):
+            states = recomputing(run_layer, self.options.gradient_checkpointing)(
+                layer, states, gains
+            )
         contexts = states[:, graph.entities :] if self.options.pair_context else None
         return states[:, : graph.entities], contexts
 
 
 class Gadepo(PairExtractor):
     network_class = GadepoNetwork
+
+    def encode(self, document: Document, losses: Losses) -> list[Example]:
+        """Attention grows with the fourth power of the entities, so very many pairs take turns."""
+        options, examples = self.network.options, super().encode(document, losses)
+        if not (examples and options.pair_context):
+            return examples
+        groups = examples[0].in_groups(options.max_pair_tokens)
+        losses["documents whose pairs were scored in groups (max_pair_tokens)"] += len(groups) > 1
+        return groups
 
 
 AutoConfig.register(GadepoConfig.model_type, GadepoConfig)

@@ -4,13 +4,14 @@ from typing import Any, ClassVar
 
 import msgspec
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
+from transformers import AutoModel, PreTrainedConfig, PreTrainedModel
 from transformers import initialization as init
 
 from docie_bench.zoo.kernels import use_quick_dropout
 from docie_bench.zoo.pairs.batch import Batch
 from docie_bench.zoo.pairs.classifier import PairClassifier, adaptive_threshold_loss
 from docie_bench.zoo.pairs.specs import PairOptions
+from docie_bench.zoo.pretrained import config_from
 
 
 class PairNetwork(PreTrainedModel):
@@ -19,7 +20,7 @@ class PairNetwork(PreTrainedModel):
     def __init__(self, config: Any) -> None:
         super().__init__(config)
         self.options = msgspec.convert(config.options, self.options_class)
-        encoder_config = AutoConfig.for_model(**config.encoder_settings)
+        encoder_config = config_from(config.encoder_settings)
         encoder_config.hidden_dropout_prob = self.options.dropout
         encoder_config.attention_probs_dropout_prob = self.options.attention_dropout
         self.encoder = AutoModel.from_config(encoder_config, add_pooling_layer=False)

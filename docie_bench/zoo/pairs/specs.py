@@ -10,6 +10,7 @@ _PAPER_ENCODERS = {"en": "FacebookAI/roberta-large", "zh": "hfl/chinese-bert-wwm
 _MULTILINGUAL = "FacebookAI/xlm-roberta-base"
 _SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 _SMALL_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_STRUCTURE = ("pair_context", "classifier_width", "block_size")
 
 
 class PairOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -21,6 +22,7 @@ class PairOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     dropout: Probability = 0.1
     attention_dropout: Probability = 0.1
     train_embeddings: bool = True
+    gradient_checkpointing: bool = False
 
     def __post_init__(self) -> None:
         if self.classifier_width % self.block_size:
@@ -30,6 +32,7 @@ class PairOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 class GadepoOptions(PairOptions, frozen=True, kw_only=True):
     edge_bias: Annotated[float, Meta(ge=0, le=100)] = 0.0
     initial_gains: Literal["random", "one"] = "random"
+    max_pair_tokens: Positive = 5000
 
 
 def paper(setting: Setting) -> dict[str, Any]:
@@ -72,6 +75,8 @@ ATLOP = ModelSpec(
     options=PairOptions,
     presets={"paper": paper, "small": small},
     extractor="docie_bench.zoo.pairs.atlop:Atlop",
+    structure=_STRUCTURE,
+    decoding=("max_labels", "window"),
 )
 
 GADEPO = ModelSpec(
@@ -82,4 +87,6 @@ GADEPO = ModelSpec(
     options=GadepoOptions,
     presets={"paper": paper, "small": small_gadepo},
     extractor="docie_bench.zoo.pairs.gadepo:Gadepo",
+    structure=(*_STRUCTURE, "edge_bias", "initial_gains"),
+    decoding=("max_labels", "window", "max_pair_tokens"),
 )

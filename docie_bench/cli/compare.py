@@ -1,0 +1,38 @@
+from typing import Any
+
+import click
+import msgspec
+
+from docie_bench.cli import options, printing
+from docie_bench.reports.comparison import compare
+
+
+@click.command("compare")
+@click.argument("systems", nargs=-1, required=True, metavar="A B...")
+@options.scorer
+@click.option("--score", metavar="KEY", help="Such as ign_f1 or Target.f1. [default: the main one]")
+@click.option("--resamples", type=int, default=10_000, show_default=True)
+@options.as_json
+def command(as_json: bool, **given: Any) -> None:
+    """Set prediction files or run folders against the first of them."""
+    comparison = compare(**given)
+    if as_json:
+        printing.print_json(msgspec.to_builtins(comparison))
+    else:
+        rows = [
+            {
+                "System": s.name,
+                comparison.score: printing.percent(s.score),
+                "95% interval": printing.interval(s.interval),
+                "Seeds": f"± {printing.percent(s.seed_deviation)} ({s.seeds})"
+                if s.seeds > 1
+                else "",
+                "Difference": "" if s.difference is None else f"{100 * s.difference:+.2f}",
+                "Its interval": printing.interval(s.difference_interval),
+                "p": "" if s.p_value is None else f"{s.p_value:.4f}",
+            }
+            for s in comparison.systems
+        ]
+        printing.print_records(rows)
+        click.echo(f"\n{comparison.sentence()}\n{comparison.signature}")
+    printing.print_notes(comparison.notes)

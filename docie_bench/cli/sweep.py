@@ -1,0 +1,37 @@
+from typing import Any
+
+import click
+
+from docie_bench.cli import options, printing
+from docie_bench.training.sweeps import Sweep
+
+
+@click.command("sweep")
+@click.argument("file")
+@click.option(
+    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change the file's [settings]."
+)
+@click.option("--output", metavar="DIR", help="[default: runs/ and the file's name]")
+@options.hardware
+@options.data_dir
+@click.option(
+    "--dry-run", is_flag=True, help="Check and list the runs; load no data, train nothing."
+)
+def command(
+    changes: tuple[str, ...], device: str, precision: str, dry_run: bool, **given: Any
+) -> None:
+    """Run a TOML file's grid of settings and seeds. Finished runs are not repeated."""
+    sweep = Sweep(changes=options.parse_settings(changes), **given)
+    if dry_run:
+        printing.print_records(
+            [{"Setting": p.label, "Folder": str(p.folder)} for p in sweep.points], text_columns=2
+        )
+        click.echo(f"\n{len(sweep.points)} settings, each with the seeds {sweep.seeds}.")
+        return
+    printing.print_records(sweep.run(device=device, precision=precision))
+    printing.print_notes(
+        dict.fromkeys(
+            n for p in sweep.points for r in p.results for n in r.notes if "comparable" in n
+        )
+    )
+    click.echo(f"Wrote table.csv and plot.svg in {sweep.folder}. Choose settings on dev.", err=True)

@@ -1,0 +1,103 @@
+"""The repository keeps its own promises: cards, the demo, the guide to plug-ins, the wheel."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from docie_bench.adapters import DATASETS
+from docie_bench.metrics import METRICS
+from docie_bench.training.recipe import Recipe
+from docie_bench.zoo import MODELS
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    ("folder", "catalogue"), [("adapters", DATASETS), ("metrics", METRICS), ("zoo", MODELS)]
+)
+def test_each_entry_has_its_card(folder, catalogue):
+    assert {path.stem for path in (ROOT / folder).glob("*.md")} == set(catalogue.own)
+    assert [catalogue[name].name for name in catalogue.own] == list(catalogue.own)
+
+
+@pytest.mark.parametrize("model", MODELS.own)
+def test_every_setting_is_explained(model):
+    manual = (ROOT / f"zoo/{model}.md").read_text() + (ROOT / "docs/training.md").read_text()
+    keys = {*MODELS[model].options.__struct_fields__, *Recipe.__struct_fields__} - {"options"}
+    assert {key for key in keys if f"`{key}`" not in manual} == set()
+
+
+def test_links_between_pages_lead_somewhere():
+    pages = [
+        *ROOT.glob("*.md"),
+        *(p for name in ("docs", "zoo", "metrics", "adapters") for p in ROOT.glob(f"{name}/*.md")),
+    ]
+    links = [
+        (page, target)
+        for page in pages
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    ]
+    assert links
+    assert [
+        (page.name, target) for page, target in links if not (page.parent / target).exists()
+    ] == []
+
+
+def test_the_demo_data_is_what_its_script_writes(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts/write_demo.py", tmp_path], check=True)
+    for split, path in DATASETS["demo"].splits.items():
+        assert json.loads(path.read_text()) == json.loads((tmp_path / f"{split}.json").read_text())
+
+
+def test_the_wheel_holds_every_file_of_the_package(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    files = (p for p in (ROOT / "docie_bench").rglob("*") if p.is_file() and p.suffix != ".pyc")
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {path.relative_to(ROOT).as_posix() for path in files} <= set(wheel.namelist())
+
+
+def test_the_guides_plug_in_works_beside_a_broken_one(encoders, tmp_path):
+    guide = (ROOT / "docs/extending.md").read_text()
+    (tmp_path / "my_plugin.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
+    groups = tomllib.loads(re.search(r"```toml\n(.*?)```", guide, re.DOTALL)[1])["project"][
+        "entry-points"
+    ]
+    groups["docie_bench.models"]["broken"] = "no_such_module:MODEL"
+    (metadata := tmp_path / "my_plugin-1.0.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: my-plugin\nVersion: 1.0\n")
+    sections = (
+        f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in own.items())
+        for group, own in groups.items()
+    )
+    (metadata / "entry_points.txt").write_text("\n".join(sections))
+
+    def command(*words):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+        return subprocess.run(
+            [sys.executable, "-m", "docie_bench", *words],
+            env=environment,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        )
+
+    listed = command("list")
+    assert all(name in listed.stdout for name in ("gadepo", "atlop-last", "firms", "pair-f1"))
+    assert "no_such_module" in listed.stderr
+    assert "which is broken" in command("run", "broken", "--dataset", "demo").stderr
+    (words,) = re.findall(r"docie-bench (run .*)", guide)
+    trained = command(
+        *words.split(), "--encoder", encoders["bert"], "--set", "classifier_width=64", "--json"
+    )
+    assert json.loads(trained.stdout)["signature"].endswith("metric:pair-f1@1"), trained.stderr

@@ -1,0 +1,163 @@
+import json
+from random import Random
+
+import pytest
+import torch
+from tiny_models import SMALL_HEAD
+
+import docie_bench
+from docie_bench import Extractor
+from docie_bench.adapters import DATASETS
+
+
+def genes(seed, count, labels=("binds", "inhibits", "activates")):
+    names = [f"G{number:03}" for number in Random(seed).sample(range(1000), count)]
+    entities = [{"start": 5 * n, "end": 5 * n + 4, "type": "GENE"} for n in range(count)]
+    relations = [
+        {"head": n, "relation": label, "tail": names[n + 1]} for n, label in enumerate(labels)
+    ]
+    return {"id": seed, "text": " ".join(names), "entities": entities, "relations": relations}
+
+
+def write(folder, **splits):
+    folder.mkdir(exist_ok=True)
+    for split, records in splits.items():
+        (folder / f"{split}.jsonl").write_text(
+            "".join(json.dumps(record) + "\n" for record in records)
+        )
+    return folder
+
+
+@pytest.fixture
+def own(tmp_path):
+    test = [genes(4, 5, ("binds", "cleaves"))]
+    return write(
+        tmp_path / "genes", train=[genes(1, 60), genes(2, 4)], validation=[genes(3, 5)], test=test
+    )
+
+
+@pytest.mark.parametrize("model", ["atlop", "gadepo"])
+def test_new_relations_train_with_no_set_up(model, own, encoders, tmp_path):
+    settings = {"encoder": encoders["bert"], "epochs": 1, **SMALL_HEAD}
+    result = docie_bench.run(model, own, preset="small", settings=settings, output=tmp_path / "run")
+    assert list(Extractor.from_pretrained(tmp_path / "run").schema.labels) == [
+        "activates",
+        "binds",
+        "inhibits",
+    ]
+    assert [result.breakdown["cleaves"][key] for key in ("gold", "predicted")] == [1, 0]
+    assert 'lacks "cleaves"' in result.notes[0]
+    assert docie_bench.evaluate(tmp_path / "run", own).scores == result.scores
+    assert str(tmp_path) not in (tmp_path / "run/result.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("model", "kind", "metric"),
+    [("tempgen", "", "ceaf-ree"), ("tempgen", "merger", "gtt"), ("tanl", "", "ceaf-ree")],
+)
+def test_new_roles_train_with_no_set_up(model, kind, metric, encoders, tmp_path):
+    def deal(seed):
+        record = genes(seed, 3, ())
+        return record | {
+            "relations": None,
+            "templates": [{"type": kind, "roles": {"Buyer": [0], "Bought": [2]}}],
+        }
+
+    folder = write(tmp_path / "deals", train=[deal(1), deal(2)], dev=[deal(3)], test=[deal(4)])
+    settings = {"encoder": encoders["bart"], "epochs": 1, "max_target": 40}
+    result = docie_bench.run(
+        model, str(folder), preset="small", settings=settings, output=tmp_path / "run"
+    )
+    assert (result.metric, result.counts["Buyer.gold"]) == (metric, 1)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "file"),
+    [
+        ("cdr", "cdr/CDR_TestSet.PubTator.txt"),
+        ("biored", "biored/Test.PubTator"),
+        ("jacred", "jacred/test.json"),
+        ("muc4_templates", "muc4_templates/test.json"),
+        ("scirex", "scirex/dev.jsonl"),
+    ],
+)
+def test_every_format_is_recognised(dataset, file, data_dir, tmp_path):
+    (tmp_path / "test.txt").symlink_to(data_dir / file)
+    assert docie_bench.load(tmp_path, "test") == docie_bench.load(dataset, data_dir / file)
+
+
+def test_faults_are_listed_together(cli, tmp_path):
+    past_the_end = genes(1, 4) | {"entities": [{"start": 0, "end": 999}]}
+    unlabelled = {"id": 9, "text": "a"}
+    folder = write(
+        tmp_path / "data",
+        train=[genes(2, 4), past_the_end, unlabelled],
+        dev=[genes(3, 4)] * 2,
+        test=[{"text": 5}],
+    )
+    error = cli.error("run", "atlop", "--dataset", folder)
+    assert "4 faults" in error
+    for part in (
+        "train.jsonl, record 2 (1): the span 0-999",
+        'document "9": it has no labels',
+        "2 documents have this id",
+        "test.jsonl, record 1",
+    ):
+        assert part in error
+
+
+@pytest.mark.parametrize("same_labels", [True, False])
+def test_going_on_keeps_the_weights_and_renews_only_the_classifier(
+    same_labels, own, runs, cli, tmp_path
+):
+    rates = [
+        "--set",
+        "learning_rate=0",
+        "--set",
+        "new_learning_rate=0",
+        "--epochs",
+        1,
+        "--preset",
+        "small",
+    ]
+    words = ["run", "gadepo", "--from", runs["gadepo"], *rates, "--output", tmp_path / "run"]
+    printed = cli.json(
+        *words,
+        *(["--dataset", "demo", "--train", "train[4:8]"] if same_labels else ["--dataset", own]),
+    )
+    before, after = (
+        Extractor.from_pretrained(f).network.state_dict()
+        for f in (runs["gadepo"], tmp_path / "run")
+    )
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == (set() if same_labels else {"classifier.weight", "classifier.bias"})
+    assert (printed["run"]["started_from"], printed["run"]["official_training"]) == (
+        "folder:gadepo",
+        False,
+    )
+
+
+def test_a_generative_model_goes_on_with_other_roles(runs, incidents, tmp_path):
+    settings = {"epochs": 1, "max_target": 32}
+    docie_bench.run(
+        "tempgen",
+        "scirex_4ary",
+        start_from=runs["tempgen"],
+        settings=settings,
+        data_dir=incidents,
+        output=tmp_path,
+    )
+    assert list(Extractor.from_pretrained(tmp_path).schema.labels) == list(
+        DATASETS["scirex"].schema.labels
+    )
+
+
+def test_going_on_is_checked(runs, cli):
+    words = ["--dataset", "demo", "--from", runs["gadepo"]]
+    assert "holds gadepo, not atlop" in cli.error("run", "atlop", *words)
+    assert "which its weights need" in cli.error(
+        "run", "gadepo", *words, "--set", "pair_context=false"
+    )
+    assert "4 of the 4 test documents" in cli.error(
+        "run", "gadepo", *words, "--train", "test", "--test", "train[:4]"
+    )

@@ -1,0 +1,46 @@
+from collections import Counter
+
+import torch
+from tiny_models import build
+
+import docie_bench
+from docie_bench.zoo.pairs import atlop, classifier
+
+DOCUMENTS = docie_bench.load("demo", "train[:3]")
+
+
+def test_chunks_change_neither_atlops_scores_nor_its_gradient(encoders, monkeypatch):
+    extractor, _ = build("atlop", encoders["bert"], window=32)
+    tensors = extractor.tensors(
+        [e for document in DOCUMENTS for e in extractor.encode(document, Counter())]
+    )
+
+    def outcome():
+        output = extractor.network.train()(**tensors)
+        return output["logits"], torch.autograd.grad(
+            output["loss"], list(extractor.network.parameters())
+        )
+
+    whole = outcome()
+    monkeypatch.setattr(atlop, "_PRODUCTS_AT_ONCE", 1)
+    monkeypatch.setattr(classifier, "_PAIRS_AT_ONCE", 7)
+    torch.testing.assert_close(outcome(), whole)
+
+
+def test_gadepos_groups_hold_every_pair_and_fact_once(encoders):
+    def content(examples):
+        pairs = sorted(tuple(pair) for e in examples for pair in e.pairs.tolist())
+        return pairs, sorted(
+            (*e.pairs[row].tolist(), label) for e in examples for row, label in e.facts.tolist()
+        )
+
+    exact, grouped = (build("gadepo", encoders["bert"], max_pair_tokens=n)[0] for n in (5000, 4))
+    losses = Counter()
+    groups = grouped.encode(DOCUMENTS[0], losses)
+    assert content(groups) == content(exact.encode(DOCUMENTS[0], losses))
+    assert max(len(group.pairs) for group in groups) <= 8
+    assert losses.total() == 1
+    with torch.no_grad():
+        grouped.network.classifier.bias[1] = 100
+    (predicted,) = grouped.predict(DOCUMENTS[:1])
+    assert [(r.head, r.tail) for r in predicted.relations if r.label == "P17"] == content(groups)[0]
