@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint test-gpu bench
 
 install: $(INSTALLED)
 
@@ -23,3 +23,13 @@ lint: $(INSTALLED)
 
 test: lint
 	$(BIN)/pytest
+
+# On a GPU if there is one. Its tests skip without one.
+test-gpu: $(INSTALLED)
+	$(BIN)/pytest -m device
+
+# Needs no network: the models have random weights, and without DOCIE_BENCH_DATA the text is synthetic.
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/pair_models.py --encoder random:roberta-large
+	$(BIN)/python benchmarks/generative_models.py --encoder random:bart-base
+	$(BIN)/python benchmarks/limits.py overhead entities

@@ -3,12 +3,11 @@
 from collections import Counter
 from random import Random
 
+from common import build
 from tabulate import tabulate
 
 from docie_bench import Scorer
 from docie_bench.documents import without_labels
-from docie_bench.training.recipe import make_recipe
-from docie_bench.zoo import MODELS
 
 TASKS = [
     (model, dataset, split)
@@ -24,9 +23,8 @@ TASKS = [
 
 
 def ceiling(model, scorer, preset):
-    recipe = make_recipe(MODELS[model], scorer.benchmark, preset, {})
-    schema = scorer.benchmark.schema
-    extractor = MODELS[model].extractor_class().create(recipe.encoder, schema, recipe.options)
+    extractor, _ = build(model, scorer.benchmark.name, "facebook/bart-base", preset)
+    schema = extractor.schema
     predicted, losses = [], Counter()
     for document in scorer.split.documents:
         examples = extractor.encode(document, losses)

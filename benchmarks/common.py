@@ -1,24 +1,44 @@
-"""What the benchmarks share. Run them on an idle machine: each compares two things in one run."""
+"""The documents and models that the benchmarks use."""
 
 import os
-import statistics
-import time
+import re
+import resource
 from collections import Counter
+from pathlib import Path
 from random import Random
 
+import torch
+import transformers
+from msgspec.structs import replace
+
 import docie_bench
-from docie_bench import Document, Entity, Mention, Relation
+from docie_bench import Document, Entity, Mention, Relation, Template
+from docie_bench.adapters import DATASETS
+from docie_bench.adapters.download import cache_folder
+from docie_bench.files.writing import staged
+from docie_bench.training.recipe import make_recipe
+from docie_bench.zoo import MODELS
+from docie_bench.zoo.hardware import Hardware, keep_freed_memory
 
-
-def take_turns(contenders, rounds):
-    """Median seconds of each callable. They alternate, so a change in load hits all alike."""
-    seconds = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, work in contenders.items():
-            start = time.perf_counter()
-            work()
-            seconds[name].append(time.perf_counter() - start)
-    return {name: statistics.median(own) for name, own in seconds.items()}
+_LARGE = {
+    "hidden_size": 1024,
+    "num_hidden_layers": 24,
+    "num_attention_heads": 16,
+    "intermediate_size": 4096,
+}
+_BART = {
+    f"{stack}_{name}": size
+    for stack in ("encoder", "decoder")
+    for name, size in {"layers": 6, "attention_heads": 12, "ffn_dim": 3072}.items()
+}
+_SHAPES = {
+    "roberta-base": ("roberta", {"max_position_embeddings": 514}),
+    "roberta-large": ("roberta", {"max_position_embeddings": 514, **_LARGE}),
+    "bart-base": (
+        "bart",
+        {"d_model": 768, "attention_dropout": 0.1, "activation_dropout": 0.1, **_BART},
+    ),
+}
 
 
 def synthetic_document(number, words, entities):
@@ -42,6 +62,67 @@ def redocred_documents(count):
     random = Random(0)
     sizes = [(random.randint(130, 330), random.randint(10, 29)) for _ in range(count)]
     return "synthetic", [synthetic_document(number, *size) for number, size in enumerate(sizes)]
+
+
+def muc_documents():
+    """MUC-4 train if a data folder is set, or else synthetic documents of about its sizes."""
+    if os.environ.get("DOCIE_BENCH_DATA"):
+        return "MUC-4 train", docie_bench.load("muc4", "train")
+    random, documents = Random(0), []
+    for number in range(400):
+        fillers = 25 if number == 0 else random.choice([0, 0, 0, 2, 4, 7])
+        document = synthetic_document(number, 50 + int(random.lognormvariate(5.6, 0.7)), fillers)
+        templates = (Template({"Target": tuple(range(fillers))}),)
+        documents.append(replace(document, relations=None, templates=templates))
+    return "synthetic", documents
+
+
+def encoder_folder(name):
+    """A Hub id or folder as it is. For "random:SHAPE", a model of that shape with random weights."""
+    if not name.startswith("random:"):
+        return name
+    folder = cache_folder() / "benchmarks" / name.removeprefix("random:")
+    if not folder.exists():
+        kind, sizes = _SHAPES[folder.name]
+        config = transformers.AutoConfig.for_model(kind, vocab_size=50265, **sizes)
+        auto = transformers.AutoModelForSeq2SeqLM if kind == "bart" else transformers.AutoModel
+        documents = [
+            *docie_bench.load("demo", "train"),
+            *redocred_documents(500)[1],
+            *muc_documents()[1],
+        ]
+        texts = (" " + document.text + " *" for document in documents)
+        tokenizer = transformers.RobertaTokenizer().train_new_from_iterator(
+            texts, 30000, show_progress=False
+        )
+        with staged(folder) as draft:
+            auto.from_config(config).save_pretrained(draft)
+            tokenizer.save_pretrained(draft)
+    return str(folder)
+
+
+def build(model, dataset, encoder, preset="paper", precision="auto", **changes):
+    """An untrained extractor on the best device, and its recipe."""
+    keep_freed_memory()
+    benchmark, changes["encoder"] = DATASETS[dataset], encoder_folder(encoder)
+    recipe = make_recipe(MODELS[model], benchmark, preset, changes)
+    extractor = (
+        MODELS[model].extractor_class().create(recipe.encoder, benchmark.schema, recipe.options)
+    )
+    if benchmark.schema.task == "relations":
+        extractor.network.classifier.bias.data[0] = (
+            5  # as after training, few pairs pass the threshold
+        )
+    return extractor.use(Hardware.choose(precision=precision)), recipe
+
+
+def peak_gigabytes():
+    if torch.cuda.is_available():
+        return torch.cuda.max_memory_allocated() / 1e9
+    status = Path("/proc/self/status")
+    if status.exists():  # getrusage would start from the parent's size on Linux
+        return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) * 1024 / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
 
 def examples_of(extractor, documents):

@@ -4,18 +4,14 @@ import argparse
 from random import Random
 
 import torch
-from common import in_batches, take_turns
+from common import build, in_batches, muc_documents, peak_gigabytes
 from tabulate import tabulate
+from timing import take_turns
 from torch.nn import functional
 from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 
-import docie_bench
-from docie_bench.adapters import DATASETS
-from docie_bench.training.recipe import make_recipe
 from docie_bench.training.updates import Updates
-from docie_bench.zoo import MODELS
 from docie_bench.zoo.generative.search import beam_search
-from docie_bench.zoo.hardware import Hardware, keep_freed_memory
 
 OUTPUT_LENGTH = 32
 NEVER = -1  # as the end token, so that both sides write the same number of tokens
@@ -39,20 +35,15 @@ def main():
     parser.add_argument("--batch-size", type=int, default=4)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    keep_freed_memory()
-    hardware, benchmark = Hardware.choose(), DATASETS["muc4"]
-    changes = {"encoder": arguments.encoder, "batch_size": arguments.batch_size}
-    recipe = make_recipe(MODELS["tempgen"], benchmark, "paper", changes)
-    extractor = (
-        MODELS["tempgen"].extractor_class().create(recipe.encoder, benchmark.schema, recipe.options)
-    )
-    network = extractor.use(hardware).network
+    extractor, recipe = build("tempgen", "muc4", arguments.encoder, batch_size=arguments.batch_size)
+    network, hardware = extractor.network, extractor.hardware
+    source, documents = muc_documents()
     bart = AutoModelForSeq2SeqLM.from_pretrained(recipe.encoder).to(hardware.device)
     bart.generation_config = GenerationConfig(
         decoder_start_token_id=extractor.prefix[0], pad_token_id=1
     )
 
-    updates = Updates(extractor, docie_bench.load("muc4", "train"), recipe, seed=0)
+    updates = Updates(extractor, documents, recipe, seed=0)
     # Evenly spaced by length, so that a few batches stand for the epoch.
     epoch = sorted(updates.batches(0), key=lambda batch: max(updates.sizes[i] for i in batch))
     step = len(epoch) // arguments.batches
@@ -113,7 +104,7 @@ def main():
         arguments.rounds,
     )
     print(
-        f"{recipe.encoder}, {len(examples)} MUC-4 documents, {hardware.describe()}, {hardware.precision}\n"
+        f"{arguments.encoder}, {len(examples)} {source} documents, {hardware.describe()}, {hardware.precision}\n"
     )
     comparisons = [
         ("forward and backward, beside plain BART", "train", "train BART"),
@@ -124,6 +115,7 @@ def main():
         [name, len(examples) / seconds[a], len(examples) / seconds[b], seconds[b] / seconds[a]]
         for name, a, b in comparisons
     ]
+    print(f"Peak memory of all five together: {peak_gigabytes():.1f} GB")
     print(tabulate(rows, ["TempGen", "documents/s", "other", "ratio"], floatfmt=".2f"))
 
 

@@ -1,33 +1,27 @@
 """ATLOP and GADePo beside their plain versions: same weights, documents, dropout and precision."""
 
 import argparse
-import resource
 import subprocess
 import sys
 
 import plain_pairs
 import torch
-from common import examples_of, in_batches, redocred_documents, take_turns
+from common import build, examples_of, in_batches, peak_gigabytes, redocred_documents
 from tabulate import tabulate
+from timing import take_turns
 
-from docie_bench.adapters import DATASETS
-from docie_bench.training.recipe import make_recipe
 from docie_bench.training.trainer import make_optimizer
 from docie_bench.training.updates import Updates
-from docie_bench.zoo import MODELS
-from docie_bench.zoo.hardware import Hardware, keep_freed_memory
+from docie_bench.zoo.hardware import Hardware
 
 
 def workloads(model, arguments):
     """One epoch of training, and prediction from documents to relations, each fast and plain."""
-    changes = {"encoder": arguments.encoder}
-    recipe = make_recipe(MODELS[model], DATASETS["redocred"], arguments.preset, changes)
-    hardware = Hardware.choose(precision=arguments.precision)
-    schema = DATASETS["redocred"].schema
-    extractor = MODELS[model].extractor_class().create(recipe.encoder, schema, recipe.options)
-    network, optimizer = extractor.use(hardware).network, make_optimizer(extractor, recipe)
-    with torch.no_grad():
-        network.classifier.bias[0] = 5  # as after training, few pairs pass the threshold
+    extractor, recipe = build(
+        model, "redocred", arguments.encoder, arguments.preset, arguments.precision
+    )
+    network, hardware = extractor.network, extractor.hardware
+    optimizer = make_optimizer(extractor, recipe)
     _, documents = redocred_documents(arguments.documents)
     updates = Updates(extractor, documents, recipe, seed=0)
 
@@ -65,28 +59,19 @@ def workloads(model, arguments):
     }
 
 
-def peak_gigabytes():
-    if torch.cuda.is_available():
-        return torch.cuda.max_memory_allocated() / 1e9
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        * (1 if sys.platform == "darwin" else 1024)
-        / 1e9
-    )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--preset", default="paper")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--models", nargs="+", default=["atlop", "gadepo"])
-    parser.add_argument("--documents", type=int, default=32)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--documents", type=int, help="by default 200; on a CPU 24, or 2 if large")
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--no-memory", action="store_true", help="skip the peak-memory processes")
     parser.add_argument("--memory-of", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    keep_freed_memory()
+    on_a_cpu = 2 if "large" in arguments.encoder else 24
+    arguments.documents = arguments.documents or (200 if torch.cuda.is_available() else on_a_cpu)
     if arguments.memory_of:
         model, side = arguments.memory_of
         work = workloads(model, arguments)
@@ -102,11 +87,11 @@ def main():
     )
     print(f"{hardware.describe()}, {hardware.precision}\n")
     for model in arguments.models:
-        seconds = take_turns(workloads(model, arguments), arguments.rounds)
         peaks = {side: ["", ""] for side in ("fast", "plain")}
         for side in () if arguments.no_memory else peaks:
             command = [sys.executable, *sys.argv, "--memory-of", model, side]
             peaks[side] = subprocess.check_output(command, text=True).split()
+        seconds = take_turns(workloads(model, arguments), arguments.rounds)
         for number, task in enumerate(("predict", "train")):
             fast, plain = (arguments.documents / seconds[task, side] for side in peaks)
             rows.append(

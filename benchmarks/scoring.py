@@ -8,8 +8,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from common import take_turns
 from tabulate import tabulate
+from timing import take_turns
 
 DATA = Path(os.environ["DOCIE_BENCH_DATA"])
 COMMAND = str(Path(sys.executable).with_name("docie-bench"))
@@ -60,6 +60,14 @@ def main(folder):
             once,
         ],
         "score Re-DocRED test, every breakdown": [COMMAND, "score", once, *redocred],
+        "the same with 10,000 resamples": [
+            COMMAND,
+            "score",
+            once,
+            *redocred,
+            "--resamples",
+            "10000",
+        ],
         "score 500 documents": [COMMAND, "score", once, "--gold", gold, *redocred],
         "score 5,000 documents": [COMMAND, "score", tenfold, "--gold", gold_tenfold, *redocred],
         "gtt, MUC-4 dev against its gold": [COMMAND, "score", folder / "muc", *templates],
@@ -78,7 +86,7 @@ def main(folder):
             floatfmt=".3f",
         )
     )
-    load, score, small, large, *_ = commands
+    load, score, _, small, large, *_ = commands
     print(f"\nscore / json.load: {seconds[score] / seconds[load]:.2f}")
     print(
         f"10x the documents: {seconds[large] / seconds[small]:.1f}x the time, {peaks[large] / peaks[small]:.1f}x the memory"

@@ -39,6 +39,14 @@ _KINDS = {
     "t5": ("T5Tokenizer", _T5),
 }
 SMALL_HEAD = {"classifier_width": 32, "block_size": 8}
+LEARNS_QUICKLY = {
+    "classifier_width": 256,
+    "block_size": 32,
+    "learning_rate": 2e-3,
+    "new_learning_rate": 3e-3,
+    "dropout": 0,
+    "train_embeddings": True,
+}
 
 
 class Encoders(dict):
@@ -87,11 +95,16 @@ class Runs(dict):
         settings = {"learning_rate": 4e-3, "new_learning_rate": 4e-3, "dropout": 0}
         if "relations" in MODELS[model].tasks:
             data = {"dataset": "demo", "train": "train[:4]", "dev": "train[:4]"}
-            settings |= {"encoder": self.encoders["bert"], "epochs": 20, **SMALL_HEAD}
+            settings |= {
+                "encoder": self.encoders["bert"],
+                "epochs": 30,
+                "batch_size": 1,
+                **LEARNS_QUICKLY,
+            }
         else:
             # Many steps in few epochs, since each epoch ends in a slow search on dev.
             repeated = self.root / "repeated.json"
-            repeated.write_text((self.incidents / "muc4/train.json").read_text() * 100)
+            repeated.write_text((self.incidents / "muc4/train.json").read_text() * 200)
             data = {"dataset": "muc4", "train": repeated, "data_dir": self.incidents}
             settings |= {
                 "encoder": self.encoders["bart"],

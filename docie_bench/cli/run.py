@@ -92,7 +92,9 @@ def _dry_run(plan: Plan, seeds: Sequence[int], where: dict[str, Any], as_json: b
 
     folders = [str(folder.path) for folder in runs.choose_folders(plan, seeds, where["output"])]
     hardware = Hardware.choose(where["device"], where["precision"])
-    shown = {key: value for key, value in plan.identity(seeds[0]).items() if key != "seed"} | {
+    shown: dict[str, Any] = {
+        key: value for key, value in plan.identity(seeds[0]).items() if key != "seed"
+    } | {
         "seeds": list(seeds),
         "select_by": list(plan.benchmark.select_by),
         "device": hardware.device,

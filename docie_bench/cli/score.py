@@ -27,7 +27,7 @@ def command(
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
     scorer = Scorer(**gold)
-    paths = [str(own) for path in predictions for own in finished_runs(path) or [path]]
+    paths = [own for path in predictions for own in list(map(str, finished_runs(path))) or [path]]
     results = {path: scorer(path) for path in paths}
     if as_json:
         dicts = [

@@ -13,7 +13,7 @@ from docie_bench.files.writing import json_text, write_text
 from docie_bench.metrics.source import Source
 
 Predicted = TypeVar("Predicted")
-Number = TypeVar("Number", bound=Any)
+Number = Any
 """A float, or an array of them with one for each resample."""
 Counts = dict[str, float]
 
@@ -45,11 +45,11 @@ class Tally(Struct, kw_only=True):
 
 def ratio(part: Number, whole: Number) -> Number:
     """x/0 is 0: no metric here has a part without a whole. Works on arrays too."""
-    return part / (whole + (whole == 0))  # type: ignore[no-any-return]
+    return part / (whole + (whole == 0))
 
 
 def f_score(precision: Number, recall: Number) -> Number:
-    return ratio(2 * precision * recall, precision + recall)  # type: ignore[no-any-return]
+    return ratio(2 * precision * recall, precision + recall)
 
 
 def prf(precision: Number, recall: Number, prefix: str = "") -> dict[str, Number]:

@@ -88,7 +88,7 @@ class Gtt(muc.MucMetric[list[muc.Event]]):
 
     @staticmethod
     def scores(totals: Mapping[str, Number]) -> dict[str, Number]:
-        scores = {}
+        scores: dict[str, Number] = {}
         for prefix in muc.prefixes(totals):
             precision = ratio(totals[f"{prefix}correct_predicted"], totals[f"{prefix}predicted"])
             recall = ratio(totals[f"{prefix}correct_gold"], totals[f"{prefix}gold"])

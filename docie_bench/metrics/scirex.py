@@ -152,7 +152,7 @@ class Scirex(Metric[Prediction]):
             types = {m.span: m.type for e in document.entities for m in e.mentions if m.span}
             types |= {mention.span: mention.type for mention in document.mentions if mention.span}
             tuples = sorted(gold_tuples(document, tuple(schema.labels)))
-            content = {
+            content: dict[str, dict[str, Any]] = {
                 "ner": {"ner": [[*span, kind] for span, kind in sorted(types.items())]},
                 "clusters": {"clusters": {names[p]: own for p, own in spans.items()}},
                 "relations": {

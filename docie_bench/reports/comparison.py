@@ -136,6 +136,7 @@ def compare(
         raise DocieError("A comparison needs two or more prediction files or run folders.")
     scorer = Scorer(dataset, split, **options)
     scored = [
-        (str(path), [scorer(own) for own in finished_runs(path) or [path]]) for path in systems
+        (str(path), [scorer(own) for own in finished_runs(path) or [Path(path)]])
+        for path in systems
     ]
     return compare_results(scored, score, resamples)

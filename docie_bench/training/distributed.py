@@ -65,7 +65,7 @@ def gather(work: Callable[[], Value]) -> list[Value]:
 def on_main(work: Callable[[], Value]) -> Value:
     """Do it in the first process alone, and give its value to all."""
     value: Any = gather(lambda: work() if is_main() else None)[0]
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 def predict(

@@ -126,10 +126,10 @@ class Sweep:
                 for seed in self.seeds
             ]
         rows = [point.summary() for point in self.points]
-        dots = [
-            Dot(row["Setting"], *(float(row[k]) / 100 for k in ("Test", "95% low", "95% high")))
-            for row in rows
-        ]
+        dots = []
+        for row in rows:
+            value, low, high = (float(row[key]) / 100 for key in ("Test", "95% low", "95% high"))
+            dots.append(Dot(row["Setting"], value, low, high))
         if distributed.is_main():
             write_text(
                 self.folder / "table.csv",

@@ -14,6 +14,7 @@ from transformers import PrinterCallback, Trainer, TrainingArguments
 from docie_bench.errors import DocieError, quote
 from docie_bench.files.writing import staged
 from docie_bench.training import distributed
+from docie_bench.training.radam import FusedRAdam
 from docie_bench.training.recipe import Recipe
 from docie_bench.training.supervisor import Supervisor
 from docie_bench.training.updates import Updates
@@ -33,7 +34,7 @@ def make_optimizer(extractor: Extractor[Any], recipe: Recipe) -> torch.optim.Opt
         groups.setdefault((rate, decay), []).append(parameter)
     settings = [{"params": own, "lr": lr, "weight_decay": wd} for (lr, wd), own in groups.items()]
     if recipe.optimizer == "radam":
-        return torch.optim.RAdam(settings, decoupled_weight_decay=True)
+        return FusedRAdam(settings)
     return torch.optim.AdamW(settings, fused=True)
 
 

@@ -52,7 +52,7 @@ class Recogniser:
 
     def entities(self, text: str) -> list[list[Found]]:
         with pretrained.quiet():
-            found = self._pipeline(text) if text.strip() else []
+            found: Any = self._pipeline(text) if text.strip() else []
         mentions = []
         for mention in found:
             name = text[mention["start"] : mention["end"]]

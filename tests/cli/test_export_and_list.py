@@ -17,7 +17,7 @@ CEILINGS = [
     ("muc4", "test", "ceaf-ree", {"f1": 100}),
     ("muc4_templates", "train", "gtt", {"f1": 100}),
     ("muc4_templates", "test", "ceaf-rme", {"f1": 99.19, "subset.f1": 99.67}),
-    ("scirex", "dev", "scirex", {"salient.f1": 0, "binary.f1": 0, "4ary.f1": 0}),
+    ("scirex", "dev", "scirex", {"salient.f1": 83.44, "binary.f1": 88.73, "4ary.f1": 75.05}),
     ("scirex_binary", "dev", "scirex-tempgen", {"f1": 100}),
     ("scirex_4ary", "dev", "scirex-tempgen", {"f1": 100}),
 ]

@@ -77,7 +77,12 @@ def test_add_refuses_what_it_cannot_show_or_would_overwrite(board, cli):
 
 def test_signatures_are_never_ranked_together(board):
     leaderboard.add(
-        board.parent / "5.json", board, dataset="demo", train="dev", name="Other facts", **ABOUT
+        board.parent / "5.json",
+        board,
+        dataset="demo",
+        train="test[:5]",
+        name="Other facts",
+        **ABOUT,
     )
     leaderboard.build(board)
     tables = (board / "tables.md").read_text().split("### ")[1:]

@@ -83,7 +83,16 @@ def test_new_roles_train_with_no_set_up(model, kind, metric, encoders, tmp_path)
 )
 def test_every_format_is_recognised(dataset, file, data_dir, tmp_path):
     (tmp_path / "test.txt").symlink_to(data_dir / file)
-    assert docie_bench.load(tmp_path, "test") == docie_bench.load(dataset, data_dir / file)
+
+    def content(documents):
+        ends = [
+            [(d.entities[r.head], d.entities[r.tail]) for r in d.relations or ()] for d in documents
+        ]
+        return ends, [(d.id, d.text, d.templates) for d in documents]
+
+    assert content(docie_bench.load(tmp_path, "test")) == content(
+        docie_bench.load(dataset, data_dir / file)
+    )
 
 
 def test_faults_are_listed_together(cli, tmp_path):

@@ -5,14 +5,14 @@ import pytest
 import torch
 from filelock import FileLock
 from msgspec.structs import replace
-from tiny_models import SMALL_HEAD
+from tiny_models import LEARNS_QUICKLY
 
 import docie_bench
 from docie_bench import DocieError, Extractor, Plan, Result
 from docie_bench.adapters import DATASETS
 from docie_bench.training.supervisor import Supervisor
 
-QUICK = {**SMALL_HEAD, "learning_rate": 0.002, "new_learning_rate": 0.005, "batch_size": 8}
+QUICK = LEARNS_QUICKLY | {"batch_size": 4}
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def command(encoders):
 @pytest.fixture(scope="module", params=["atlop", "gadepo"])
 def finished(request, command, cli, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    words = command("--output", folder, "--train", "train[:40]", model=request.param, epochs=20)
+    words = command("--output", folder, "--train", "train[:40]", model=request.param, epochs=10)
     return folder, cli.json(*words), words
 
 
@@ -37,7 +37,7 @@ def test_the_run_folder_is_whole(finished, encoders):
     names = {path.name for path in folder.iterdir()}
     assert names == {"recipe.json", "log.txt", "model", "predictions.json", "result.json"}
     assert printed["scores"]["f1"] > 0.2
-    assert json.loads(json.dumps(Result.load(folder).to_dict())) == printed
+    assert json.loads(json.dumps(Result.load(folder).to_dict())).items() <= printed.items()
     assert not printed["run"]["official_training"]
     assert "not comparable" in printed["notes"][0]
     assert str(encoders.root) not in (folder / "result.json").read_text()

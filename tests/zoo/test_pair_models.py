@@ -179,6 +179,7 @@ def test_the_last_entity_of_a_long_document_is_read(model, encoders):
         tokens = ("town",) * 2000 + (word,)
         return Document("long", (tokens,), (entity((0, 1)), entity((2000, 2001))))
 
+    torch.nn.init.normal_(extractor.network.classifier.weight)
     difference = logits_of(extractor, [ending_in("company")]) - logits_of(
         extractor, [ending_in("rival")]
     )

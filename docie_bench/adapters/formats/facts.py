@@ -15,4 +15,6 @@ def holds_facts(path: Path) -> bool:
 
 
 def read_facts(path: Path) -> set[Fact]:
-    return set(read_records(path, Fact, "A fact is [head name, tail name, relation]."))
+    return set(
+        read_records(path, tuple[str, str, str], "A fact is [head name, tail name, relation].")
+    )

@@ -82,7 +82,9 @@ def small_tempgen(setting: Setting) -> dict[str, Any]:
 
 def small_tanl(setting: Setting) -> dict[str, Any]:
     return _small(setting) | {
-        "epochs": 2,
+        "epochs": 1,
+        "batch_size": 2,
+        "learning_rate": 5e-5,
         "beams": 1,
         "source_vocabulary": True,
         "opening_weight": 3.0,

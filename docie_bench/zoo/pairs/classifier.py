@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,12 +15,15 @@ _PAIRS_AT_ONCE = 4096
 
 
 def _outer(heads: Tensor, tails: Tensor) -> Tensor:
-    return (heads[:, :, None] * tails[:, None, :]).flatten(1)
+    # In bf16 a CPU has a quick matrix product, and a slow elementwise one.
+    is_cpu_bf16 = (heads.device.type, heads.dtype) == ("cpu", torch.bfloat16)
+    multiply = torch.matmul if is_cpu_bf16 else torch.mul
+    return multiply(heads[:, :, None], tails[:, None, :]).flatten(1)
 
 
 def _blocks(heads: Tensor) -> Iterator[tuple[int, slice]]:
     """A group and some pairs: as many as stay in a CPU's cache, or keep a GPU busy."""
-    step = 256 if heads.device.type == "cpu" else _PAIRS_AT_ONCE
+    step = 512 if heads.device.type == "cpu" else _PAIRS_AT_ONCE
     for group, first in product(range(len(heads)), range(0, heads.shape[1], step)):
         yield group, slice(first, first + step)
 
@@ -58,6 +61,7 @@ class PairClassifier(nn.Module):
     def __init__(self, hidden: int, width: int, block: int, classes: int, context: bool) -> None:
         super().__init__()
         self.block = block
+        self._cast_weight: Tensor | None = None
         # Eq. 6 and 7 side by side, split by input so that nothing is projected once per pair.
         self.entity = nn.Linear(hidden, 2 * width)
         self.context = nn.Linear(hidden, 2 * width, bias=False) if context else None
@@ -70,7 +74,7 @@ class PairClassifier(nn.Module):
         shared = None
         if self.context is not None and contexts is not None:
             shared = self.context(contexts.flatten(0, 1))
-        weight, logits = self.weight.to(as_head.dtype), []
+        weight, logits = self._weight_in(as_head.dtype), []
         chunks = (
             indices.split(_PAIRS_AT_ONCE)
             for indices in (batch.heads, batch.tails, batch.pair_links)
@@ -86,6 +90,17 @@ class PairClassifier(nn.Module):
                 ]
             )
         return torch.cat(logits) + self.bias  # (pairs, classes)
+
+    def train(self, mode: bool = True) -> Self:
+        self._cast_weight = None  # every prediction begins with eval(), which comes here
+        return super().train(mode)
+
+    def _weight_in(self, dtype: torch.dtype) -> Tensor:
+        if torch.is_grad_enabled() or dtype == self.weight.dtype:
+            return self.weight.to(dtype)
+        if self._cast_weight is None:
+            self._cast_weight = self.weight.to(dtype)
+        return self._cast_weight
 
     def _grouped(self, sides: Tensor) -> Tensor:
         # Padded so that there are few distinct shapes, and few kernels to compile.

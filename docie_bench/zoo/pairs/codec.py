@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
@@ -125,7 +126,10 @@ class PairCodec:
         if not self.schema.directed:
             mirrored = np.lexsort((pairs[:, 0], pairs[:, 1]))
             is_kept = pairs[:, 0] < pairs[:, 1]
-            pairs, logits = pairs[is_kept], (logits + logits[mirrored])[is_kept]
+            pairs, logits = (
+                pairs[is_kept],
+                (logits + logits[mirrored])[torch.from_numpy(is_kept)] / 2,
+            )
         margins, classes = (logits - logits[:, THRESHOLD, None]).topk(
             min(self.max_labels, logits.shape[1])
         )

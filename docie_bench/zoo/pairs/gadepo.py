@@ -49,7 +49,7 @@ class GadepoNetwork(PairNetwork):
 
     @torch.no_grad()
     def start_from_encoder(self, marker_id: int) -> None:
-        self.graph.tokens += self.encoder.embeddings.word_embeddings.weight[marker_id]
+        self.graph.tokens.add_(self.encoder.embeddings.word_embeddings.weight[marker_id])
         if self.options.initial_gains == "one":
             # Not exactly 1: with a scale of 0 the edge embeddings would get no gradient.
             self.graph.norm.weight.fill_(0.1)

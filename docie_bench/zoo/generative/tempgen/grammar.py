@@ -92,7 +92,7 @@ class State(NamedTuple):
         if self.phase is Phase.BETWEEN_SLOTS:
             if len(self.roles) < self._slots_needed():
                 return [m.start_name]
-            may_open = self._open_roles() and self._has_room(1)
+            may_open = bool(self._open_roles()) and self._has_room(1)
             return [m.end_template, *([m.start_name] if may_open else [])]
         if self.phase is Phase.NAME:
             return self._among([markup.names[role] for role in self._open_roles()], m.end_name)

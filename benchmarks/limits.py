@@ -1,0 +1,149 @@
+"""Smaller measurements, by name. Those of memory run in a process of their own."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import torch
+from common import build, examples_of, peak_gigabytes, redocred_documents, synthetic_document
+from timing import take_turns
+from transformers import AutoModel
+
+import docie_bench
+from docie_bench import Extractor
+from docie_bench.adapters import DATASETS
+from docie_bench.exporting import plain_record
+from docie_bench.files.writing import json_lines
+
+BASE = "random:roberta-base"
+
+
+def in_new_process(function, *words):
+    command = [sys.executable, __file__, "--call", function.__name__, *map(str, words)]
+    return subprocess.check_output(command, text=True).strip()
+
+
+def overhead(_):
+    """ATLOP's prediction beside transformers' bare encoder on the same windows."""
+    extractor, recipe = build("atlop", "redocred", BASE)
+    bare = AutoModel.from_pretrained(recipe.encoder).to(extractor.hardware.device).eval()
+    source, documents = redocred_documents(16)
+    batches = [extractor.tensors([example]) for example in examples_of(extractor, documents)]
+
+    @torch.no_grad()
+    def encode():
+        with extractor.hardware.autocast():
+            return [
+                bare(b["input_ids"][0], b["is_text"][0]).last_hidden_state.sum().item()
+                for b in batches
+            ]
+
+    seconds = take_turns({"atlop": lambda: extractor.predict(documents), "bare": encode}, 3)
+    print(
+        f"ATLOP's prediction / the bare encoder, {source}: {seconds['atlop'] / seconds['bare']:.2f}"
+    )
+
+
+def one_crowded_document(model):
+    extractor, _ = build(model, "redocred", BASE)
+    start = time.perf_counter()
+    extractor.predict([synthetic_document(0, 3000, 150)])
+    print(f"{peak_gigabytes():.2f} GB, {time.perf_counter() - start:.0f} s")
+
+
+def entities(_):
+    """A document of 3,000 words and 150 entities, on a base-size encoder."""
+    for model in ("atlop", "gadepo"):
+        print(
+            f"{model}, 3,000 words and 150 entities: {in_new_process(one_crowded_document, model)}"
+        )
+
+
+def predict_file(model, path):
+    print(sum(1 for _ in docie_bench.predict(model, path)), peak_gigabytes())
+
+
+def streaming(model):
+    """Peak memory of `predict` for ten times the documents. Needs --model, a relation model."""
+    records = [plain_record(d, DATASETS["redocred"].schema) for d in redocred_documents(100)[1]]
+    peaks = []
+    with tempfile.TemporaryDirectory() as folder:
+        for copies in (1, 10):
+            Path(folder, "in.jsonl").write_text(json_lines(records * copies), encoding="utf-8")
+            peaks.append(
+                float(in_new_process(predict_file, model, Path(folder, "in.jsonl")).split()[1])
+            )
+    print(
+        f"100 documents: {peaks[0]:.2f} GB; 1,000: {peaks[1]:.2f} GB; ratio {peaks[1] / peaks[0]:.2f}"
+    )
+
+
+def drafts(model):
+    """Drafted beside token-by-token greedy search, in fp32. Needs --model, a TANL for MUC-4."""
+    drafted, plain = (
+        Extractor.from_pretrained(model, settings={"draft": n}, precision="fp32") for n in (63, 0)
+    )
+    documents, outputs = docie_bench.load("muc4", "dev[:8]"), {}
+    examples = [
+        example for document in documents for example in drafted.encode(document, Counter())
+    ]
+    ways = {
+        "drafted": lambda: [drafted.infer([example])[0] for example in examples],
+        "token by token, in one batch": lambda: plain.infer(examples),
+        "token by token, one window at a time": lambda: [
+            plain.infer([example])[0] for example in examples
+        ],
+    }
+    seconds = {}
+    for name, way in ways.items():
+        start = time.perf_counter()
+        with torch.no_grad():
+            outputs[name] = way()
+        seconds[name] = time.perf_counter() - start
+        same = outputs[name] == outputs["drafted"]
+        print(
+            f"{name}: {seconds[name]:.1f} s, {seconds[name] / seconds['drafted']:.1f}x; same output: {same}"
+        )
+
+
+def compiled(_):
+    """Whether torch.compile pays: ATLOP's prediction with its layers compiled, and without."""
+    from docie_bench.zoo.pairs import atlop, layers
+
+    extractor, _ = build("atlop", "redocred", "sentence-transformers/all-MiniLM-L6-v2")
+    _, documents = redocred_documents(24)
+
+    def predicting_with(finish):
+        def predict():
+            atlop.finish = finish
+            extractor.predict(documents)
+
+        return predict
+
+    ways = {
+        "compiled": predicting_with(torch.compile(layers.finish, dynamic=True)),
+        "eager": predicting_with(layers.finish),
+    }
+    start = time.perf_counter()
+    ways["compiled"]()
+    first, seconds = time.perf_counter() - start, take_turns(ways, 3)
+    print(
+        f"torch.compile: {seconds['eager'] / seconds['compiled']:.2f}x as fast, after a first pass of {first:.0f} s"
+    )
+
+
+if __name__ == "__main__":
+    measurements = {f.__name__: f for f in (overhead, entities, streaming, drafts, compiled)}
+    if sys.argv[1:2] == ["--call"]:
+        globals()[sys.argv[2]](*sys.argv[3:])
+    else:
+        parser = argparse.ArgumentParser(description=__doc__)
+        parser.add_argument("names", nargs="+", choices=measurements)
+        parser.add_argument("--model", help="a run folder")
+        arguments = parser.parse_args()
+        for name in arguments.names:
+            measurements[name](arguments.model)

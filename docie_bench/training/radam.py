@@ -1,0 +1,43 @@
+"""RAdam on PyTorch's fused AdamW kernel, which makes one pass over the weights in place of ten."""
+
+import math
+from typing import Any
+
+import torch
+
+
+class FusedRAdam(torch.optim.AdamW):
+    """Equals torch.optim.RAdam with decoupled weight decay: Adam with a rectified learning rate."""
+
+    _step_supports_amp_scaling: bool
+
+    def __init__(self, groups: list[dict[str, Any]]) -> None:
+        super().__init__([group | {"updates": 0} for group in groups], fused=True)
+        self._step_supports_amp_scaling = False  # so that fp16 skips `step` after an overflow
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        scheduled = [
+            {key: g[key] for key in ("lr", "eps", "weight_decay")} for g in self.param_groups
+        ]
+        rectifiers = []
+        for group in self.param_groups:
+            group["updates"] += 1
+            decayed = group["betas"][1] ** group["updates"]
+            longest = 2 / (1 - group["betas"][1]) - 1
+            length = longest - 2 * group["updates"] * decayed / (1 - decayed)
+            share = (length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)
+            rectifiers.append(math.sqrt(share) if length > 5 else 0.0)
+            group["lr"] *= rectifiers[-1]
+            group["weight_decay"] /= rectifiers[-1] or 1
+            group["eps"] /= math.sqrt(1 - decayed)
+        super().step()
+        for group, settings, rectifier in zip(
+            self.param_groups, scheduled, rectifiers, strict=True
+        ):
+            group.update(settings)
+            # The first steps, with too few samples for a variance, use the momentum alone.
+            for parameter in (p for p in group["params"] if p.grad is not None and not rectifier):
+                rate = group["lr"] / (1 - group["betas"][0] ** group["updates"])
+                parameter.mul_(1 - group["lr"] * group["weight_decay"])
+                parameter.sub_(self.state[parameter]["exp_avg"], alpha=rate)
