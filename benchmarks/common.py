@@ -78,7 +78,7 @@ def muc_documents():
 
 
 def encoder_folder(name):
-    """A Hub id or folder as it is. For "random:SHAPE", a model of that shape with random weights."""
+    """A Hub id or folder as it is. "random:SHAPE" is built with random weights."""
     if not name.startswith("random:"):
         return name
     folder = cache_folder() / "benchmarks" / name.removeprefix("random:")

@@ -103,9 +103,8 @@ def main():
         },
         arguments.rounds,
     )
-    print(
-        f"{arguments.encoder}, {len(examples)} {source} documents, {hardware.describe()}, {hardware.precision}\n"
-    )
+    print(f"{arguments.encoder}, {len(examples)} {source} documents")
+    print(f"{hardware.describe()}, {hardware.precision}\n")
     comparisons = [
         ("forward and backward, beside plain BART", "train", "train BART"),
         (f"beam search of {OUTPUT_LENGTH} tokens, beside plain BART", "search", "search BART"),

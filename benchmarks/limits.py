@@ -77,9 +77,7 @@ def streaming(model):
             peaks.append(
                 float(in_new_process(predict_file, model, Path(folder, "in.jsonl")).split()[1])
             )
-    print(
-        f"100 documents: {peaks[0]:.2f} GB; 1,000: {peaks[1]:.2f} GB; ratio {peaks[1] / peaks[0]:.2f}"
-    )
+    print(f"100 documents: {peaks[0]:.2f} GB; 1,000: {peaks[1]:.2f} GB, {peaks[1] / peaks[0]:.2f}x")
 
 
 def drafts(model):
@@ -106,7 +104,8 @@ def drafts(model):
         seconds[name] = time.perf_counter() - start
         same = outputs[name] == outputs["drafted"]
         print(
-            f"{name}: {seconds[name]:.1f} s, {seconds[name] / seconds['drafted']:.1f}x; same output: {same}"
+            f"{name}: {seconds[name]:.1f} s, {seconds[name] / seconds['drafted']:.1f}x;",
+            f"same output: {same}",
         )
 
 
@@ -132,7 +131,8 @@ def compiled(_):
     ways["compiled"]()
     first, seconds = time.perf_counter() - start, take_turns(ways, 3)
     print(
-        f"torch.compile: {seconds['eager'] / seconds['compiled']:.2f}x as fast, after a first pass of {first:.0f} s"
+        f"torch.compile: {seconds['eager'] / seconds['compiled']:.2f}x as fast,",
+        f"after a first pass of {first:.0f} s",
     )
 
 

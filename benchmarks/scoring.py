@@ -17,7 +17,8 @@ TEST, DEV = (DATA / f"redocred/{split}_revised.json" for split in ("test", "dev"
 LOAD_ONLY = "import json, sys; kept = [json.load(open(path)) for path in sys.argv[1:]]"
 # The peak of a child of a small process: Linux starts a child's peak at its parent's size.
 PEAK = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True, check=True);"
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], capture_output=True, check=True);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 
@@ -89,7 +90,8 @@ def main(folder):
     load, score, _, small, large, *_ = commands
     print(f"\nscore / json.load: {seconds[score] / seconds[load]:.2f}")
     print(
-        f"10x the documents: {seconds[large] / seconds[small]:.1f}x the time, {peaks[large] / peaks[small]:.1f}x the memory"
+        f"10x the documents: {seconds[large] / seconds[small]:.1f}x the time,",
+        f"{peaks[large] / peaks[small]:.1f}x the memory",
     )
 
 

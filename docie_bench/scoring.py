@@ -112,7 +112,7 @@ class Scorer:
         self._notes += [note for known in self._known.values() for note in known.notes]
 
     def __call__(self, predictions: Any) -> Result:
-        """Score a file or run folder, its content as lists and dicts, or the Documents that a model returned."""
+        """Score a file or run folder, a file's content as lists and dicts, or Documents."""
         source = self.source(predictions)
         try:
             parsed = self.metric.parse(source, self.benchmark.schema)

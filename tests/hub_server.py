@@ -1,4 +1,4 @@
-"""A stand-in for the Hub on the loopback address: the routes that huggingface_hub's client calls."""
+"""A stand-in for the Hub on the loopback address: the routes that huggingface_hub calls."""
 
 import base64
 import hashlib

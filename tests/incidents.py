@@ -6,15 +6,18 @@ from docie_bench.adapters.formats.muc import ROLES
 from docie_bench.adapters.formats.scirex import TYPES
 
 _TEXTS = [
-    "the <PerpOrg:red front> hit the  <Target:town bridge> and a <Target:bank>, with a <Weapon:bomb>.",
+    "the <PerpOrg:red front> hit the  <Target:town bridge> and a <Target:bank>, "
+    "with a <Weapon:bomb>.",
     "the company is run from the north .",
     "<PerpInd:rebels> took the <Victim:mayor> [ = | ] to the shore of the lake.",
-    "a <Weapon:rifle> and\n<Weapon:machines> were used on the <Target:office> by <PerpInd:two men>.",
+    "a <Weapon:rifle> and\n<Weapon:machines> were used on the <Target:office> "
+    "by <PerpInd:two men>.",
     "its oldest <Target:court> was set on fire by the <PerpOrg:lake group>.",
     "the waters reach the edge of the town, said the <Victim:maker>.",
 ]
 _PAPERS = [
-    "we run <Method:Fern Net> [ 3 ] on <Material:Moss> | for <Task:tagging> and <Metric:accuracy> = 9",
+    "we run <Method:Fern Net> [ 3 ] on <Material:Moss> | for <Task:tagging> "
+    "and <Metric:accuracy> = 9",
     "the <Task:parsing> of <Material:Bark> by <Method:Oak> has high <Metric:recall> on it",
     "<Metric:speed> is the aim of <Method:Elm> in <Task:search> over the <Material:Reed set> today",
     "with <Material:Kelp> the <Method:Ash> system does <Task:ranking> at low <Metric:error> rates",

@@ -138,7 +138,7 @@ def _schema(documents: Sequence[Document], folder: Path) -> Schema:
 
 
 def _language(documents: Sequence[Document]) -> str:
-    """Only as far as the script shows: it chooses the default encoder, which --encoder overrides."""
+    """As far as the script shows. It only chooses the default encoder."""
     letters = "".join(filter(str.isalpha, "".join(document.text for document in documents[:50])))
     if unspaced_share(letters) > 0.3:
         return "ja" if re.search("[\u3040-\u30ff]{2}", letters) else "zh"

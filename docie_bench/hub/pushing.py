@@ -73,6 +73,6 @@ def push(run: str | Path, repo_id: str, *, public: bool = False) -> str:
             )
         else:
             reason = first_line(error).replace(token, "***")
-            problem = f"The push to {repo_id} did not finish: {reason}. Check the connection and repeat it"
+            problem = f"The push to {repo_id} did not finish: {reason}. Try it again"
         raise DocieError(f"{problem}. The run folder is unchanged.") from None
     return str(commit.commit_url)

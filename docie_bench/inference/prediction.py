@@ -100,5 +100,5 @@ class Predictions:
 
 
 def predict(model: str | Path, *inputs: str | Path, **options: Any) -> Iterator[Row]:
-    """A dict for each fact, as `docie-bench predict` writes. `options` are those of `Predictions`."""
+    """A dict for each fact, as the command writes. `options` are those of `Predictions`."""
     return iter(Predictions(model, inputs, **options))

@@ -78,7 +78,7 @@ class Metric(ABC, Generic[Predicted]):
     def __init__(
         self, gold: Sequence[Document], schema: Schema, known: Mapping[str, set[Fact]]
     ) -> None:
-        """`known` maps a score's prefix, "ign" or "ign_distant", to the facts that it leaves out."""
+        """`known` maps a score's prefix, "ign" or "ign_distant", to the facts it leaves out."""
         self.gold = gold
         self.schema = schema
         self.positions = self.index(gold)

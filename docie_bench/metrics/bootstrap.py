@@ -35,7 +35,7 @@ def _in_parts(resamples: int, documents: int) -> Iterator[int]:
 
 
 def resampled(seeds: Sequence[Counted], resamples: int) -> dict[str, Array]:
-    """Each score, averaged over a system's seeds, on resamples that are the same for all systems."""
+    """Each score, averaged over a system's seeds. All systems get the same resamples."""
     documents = len(seeds[0].rows)
     random = np.random.RandomState(SEED)  # the one generator whose stream NumPy never changes
     totals: list[list[Array]] = [[] for _ in seeds]

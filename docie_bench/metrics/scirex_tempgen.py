@@ -69,7 +69,8 @@ class ScirexTempgen(Metric[Relations]):
                 for role in (role for role in relation if role not in schema.labels):
                     raise DocieError(
                         f"{where}, relation {number}: unknown type {quote(role)}."
-                        f"{near_misses(role, schema.labels)} The types are {', '.join(schema.labels)}."
+                        f"{near_misses(role, schema.labels)} "
+                        f"The types are {', '.join(schema.labels)}."
                     )
                 if len(relation) < schema.arity:
                     raise DocieError(

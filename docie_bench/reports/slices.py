@@ -1,4 +1,4 @@
-"""Scores on parts of a test split: by label, document length, entity distance, training frequency."""
+"""Scores on parts of a split: by document length, entity distance, training frequency."""
 
 import math
 from bisect import bisect_right

@@ -43,8 +43,8 @@ def loading(what: str, source: str) -> Iterator[None]:
         raise
     except Exception as error:  # the libraries raise many kinds for a missing or damaged file
         raise DocieError(
-            f"Cannot load {what} {quote(source)}: {first_line(error)}. Give a Hub id that you can reach, or "
-            "a folder with config.json, model.safetensors and the tokenizer's files."
+            f"Cannot load {what} {quote(source)}: {first_line(error)}. Give a Hub id that you can "
+            "reach, or a folder with config.json, model.safetensors and the tokenizer's files."
         ) from None
 
 

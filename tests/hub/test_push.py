@@ -85,7 +85,8 @@ def test_push_and_load_by_id(model, runs, hub, client, incidents, tmp_path):
         "demo" if model in ("atlop", "gadepo") else "muc4", "train[:3]", article, data_dir=incidents
     )
     usage = re.search(r"```python\n(.*?)```", card.text, re.DOTALL)[1]
-    pinned = f"import json; print(json.dumps(list(docie_bench.predict('lab/tiny', 'article.txt', revision='{sha}'))))"
+    pinned = f"rows = docie_bench.predict('lab/tiny', 'article.txt', revision='{sha}')\n"
+    pinned += "import json; print(json.dumps(list(rows)))"
     loaded = client("-c", usage + pinned, token=READER)
     assert loaded.returncode == 0, loaded.stderr
     assert (

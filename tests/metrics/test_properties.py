@@ -107,7 +107,8 @@ def test_too_many_templates_are_refused():
         best_alignment([[(1, 1)]] * 201, f_score)
 
 
-_KEYS = "title h_idx t_idx r evidence head tail relation doc-0 pred_extracts pred_templates Target incident_type Task Method ner clusters relations doc_id"
+_KEYS = """title h_idx t_idx r evidence head tail relation doc-0 pred_extracts pred_templates Target
+incident_type Task Method ner clusters relations doc_id"""
 anything = st.recursive(
     st.none()
     | st.booleans()

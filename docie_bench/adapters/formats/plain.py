@@ -1,4 +1,4 @@
-"""Text with character offsets: what `export` writes, and the simplest way to bring your own data."""
+"""Text with character offsets: what `export` writes, and the simplest form for own data."""
 
 from typing import Any
 
@@ -10,7 +10,8 @@ from docie_bench.errors import DocieError, quote
 from docie_bench.files.records import convert
 
 _REMEDY = (
-    'A document has "text", and may have "id", "entities": [{"start": 0, "end": 4, "type": "ORG"}], '
+    'A document has "text", and may have "id", '
+    '"entities": [{"start": 0, "end": 4, "type": "ORG"}], '
     'and "relations" or "templates".'
 )
 Reference = int | str
@@ -117,9 +118,7 @@ def _document(record: _Record, identifier: str) -> Document:
             by_id.get(reference) or by_name.get(reference, []) if isinstance(reference, str) else []
         )
         if len(found) != 1:
-            raise ValueError(
-                f"{quote(reference)} stands for {len(found)} of its {len(entities)} entities, not one"
-            )
+            raise ValueError(f"{quote(reference)} stands for {len(found)} of its entities, not one")
         return found[0]
 
     def relation(own: _Relation) -> Relation:

@@ -45,7 +45,7 @@ def build(
     tables = rescored_tables(Path(board)) + quoted_tables(Path(board))
     sections = [
         {"dataset": dataset, "tables": [table for table in tables if table.dataset == dataset]}
-        for dataset in sorted({table.dataset for table in tables})
+        for dataset in dict.fromkeys(table.dataset for table in tables)
     ]
     texts = {
         name: render(own, sections=sections, legend=_LEGEND) for name, own in _TEMPLATES.items()

@@ -63,7 +63,7 @@ class GenerativeExtractor(Extractor[Example]):
         return cls(network, tokenizer)
 
     def relabel(self, config: Any) -> Any:
-        """Labels are written in words, so every weight still applies; numbered ones may need more."""
+        """Labels are words, so every weight still applies. Numbered ones may need more markers."""
         config.markers = len(self.marker_lookalikes(config.read_schema()))
         network = self.network_class(config)
         weights = self.network.state_dict()

@@ -126,7 +126,7 @@ def drafted_search(
     limit: int,
     draft: Callable[[list[int]], Sequence[int]],
 ) -> list[int]:
-    """Greedy search for one document. `draft` guesses what follows; wrong guesses cost only time."""
+    """Greedy search for one document. `draft` guesses what follows; a wrong guess costs time."""
     tokens: list[int] = []
     unread, cache = list(prefix), None
     while len(tokens) < limit and tokens[-1:] != [end]:
