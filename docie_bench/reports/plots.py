@@ -18,7 +18,7 @@ class Dot(NamedTuple):
 
 
 def dot_plot(title: str, dots: Sequence[Dot], from_zero: bool = False) -> Markup:
-    """Values are fractions, drawn as percentages."""
+    """Values are fractions, drawn as percentages: as bars if `from_zero`, else as dots."""
     shown = [100 * v for dot in dots for v in (dot.value, dot.low, dot.high) if v is not None]
     low, high = (0.0, 100.0) if from_zero else (min(shown), max(shown))
     step = next((step for step in (1, 2, 5, 10, 20) if high - low <= 4 * step), 25)
@@ -29,5 +29,12 @@ def dot_plot(title: str, dots: Sequence[Dot], from_zero: bool = False) -> Markup
         return f"{16 + 368 * (percentage - first) / (last - first):.1f}"
 
     return Markup(
-        render("dots.svg", title=title, dots=dots, ticks=range(first, last + 1, step), x=x)
+        render(
+            "dots.svg",
+            title=title,
+            dots=dots,
+            ticks=range(first, last + 1, step),
+            x=x,
+            from_zero=from_zero,
+        )
     )

@@ -53,7 +53,7 @@ def _by_measure(
         if counts["gold"]:
             dots.append(
                 Dot(
-                    f"{low:,}{reach} {unit}",
+                    f"{unit}: {low:,}{reach}",
                     matched_prf(counts)["f1"],
                     note=f"{counts['gold']:,} gold",
                 )

@@ -70,7 +70,10 @@ def rescored_tables(board: Path) -> list[Table]:
         run = result.run
         system = repr((entry.name, entry.trained_on, run.model, run.recipe)) if run else path.name
         by_signature.setdefault(result.signature, {}).setdefault(system, []).append((result, entry))
-    return [_ranking(list(by_signature[signature].values())) for signature in sorted(by_signature)]
+    return [
+        _ranking(list(by_signature[signature].values()))
+        for signature in sorted(by_signature, key=lambda own: own.split("|"))
+    ]
 
 
 def _ranking(systems: list[list[tuple[Result, Entry]]]) -> Table:
