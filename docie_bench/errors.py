@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 _LONGEST_QUOTE = 120
 
@@ -13,8 +13,15 @@ class DocieError(Exception):
 
 def quote(value: object) -> str:
     """Show a user's value inside a message: on one line, control characters escaped, kept short."""
-    text = json.dumps(value, ensure_ascii=False, default=str)
+    text = json.dumps(value, ensure_ascii=False, default=str)[: _LONGEST_QUOTE + 1]
+    # A no-break or zero-width space would make two different names look the same.
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
+
+
+def examples(found: Mapping[str, int]) -> str:
+    commonest = sorted(found, key=lambda name: (-found[name], name))[:3]
+    return ", ".join(map(quote, commonest)) + (", ..." if len(found) > 3 else "")
 
 
 def first_line(error: BaseException) -> str:

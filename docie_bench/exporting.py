@@ -90,6 +90,8 @@ def export(
     """`form` is "documents", "gold" or, with `predictions`, "submission"."""
     path = Path(output)
     refuse_existing(path)
+    if path.suffix.lower() in (".csv", ".tsv"):
+        raise DocieError(f"{path} would hold JSON, not a table. Name it .json or .jsonl.")
     if form not in FORMS:
         raise unknown_name("form", form, FORMS)
     if (form == "submission") != (predictions is not None):

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +79,7 @@ class Scorer:
             f"{self.benchmark.blind_test} To make one, see `docie-bench export --help`. "
             "To get a score here, use --split dev."
             if self.benchmark.blind_test and not split.is_file
-            else "Gold needs labels in every document.",
+            else f"Gold needs them in every document. Is it {self.benchmark.name}'s format?",
         )
         self._notes = list(split.notes)
         self._known: dict[str, KnownFacts] = {}
@@ -108,7 +108,15 @@ class Scorer:
             except UnavailableError as error:
                 # Only the log says where to put the file: results get shared, and hold no path.
                 logger.warning(str(error))
-                self._notes.append("Ign F1 is absent: the training split could not be had.")
+                self._notes.append(
+                    "Ign F1 is absent: the training split could not be had (see --train)."
+                )
+        relations = {r.label for d in self.split.documents for r in d.relations or ()}
+        for known in self._known.values():
+            if relations.isdisjoint(relation for _, _, relation in known.facts):
+                self._notes.append(
+                    f"{known.name} shares no relation with the gold, so Ign F1 leaves nothing out."
+                )
         self._notes += [note for known in self._known.values() for note in known.notes]
 
     def __call__(self, predictions: Any) -> Result:
@@ -117,7 +125,8 @@ class Scorer:
         try:
             parsed = self.metric.parse(source, self.benchmark.schema)
         except DocieError as error:
-            raise DocieError(f"{error}{where_it_fits(source, self.dataset)}") from None
+            hint = "" if self.split.is_file else where_it_fits(source, self.dataset)
+            raise DocieError(f"{error}{hint}") from None
         try:
             tally = self.metric.tally(parsed)
         except UnknownDocumentError as error:
@@ -164,6 +173,26 @@ class Scorer:
         return source
 
 
+def as_the_runs_did(paths: Sequence[str | Path], given: dict[str, Any]) -> dict[str, Any]:
+    """`given`, with the split and training facts that run folders agree on where it has none."""
+    folders = [finished_runs(path) for path in paths]
+    results = [Result.load(run) for own in folders for run in own] if all(folders) else []
+    if (
+        not results
+        or given.get("gold")
+        or {result.dataset for result in results} != {given.get("dataset")}
+    ):
+        return given
+    used = {
+        "split": {r.split for r in results},
+        "train": {r.known_facts.get("ign") for r in results},
+    }
+    agreed = {key: name for key, (name, *others) in used.items() if name and not others}
+    return given | {
+        k: name for k, name in agreed.items() if not given.get(k) and not name.startswith("file:")
+    }
+
+
 def _total(values: list[float]) -> float:
     """Exact, so that the order of documents changes nothing."""
     total = sum(values)
@@ -174,7 +203,10 @@ def score(
     predictions: Any, dataset: str | Benchmark, split: SplitName | None = None, **options: Any
 ) -> Result:
     """Score once. `options` are those of `Scorer`."""
-    return Scorer(dataset, split, **options)(predictions)
+    paths = [predictions] if isinstance(predictions, str | Path) else []
+    return Scorer(**as_the_runs_did(paths, {"dataset": dataset, "split": split, **options}))(
+        predictions
+    )
 
 
 def load(

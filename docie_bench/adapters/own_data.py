@@ -24,8 +24,9 @@ _FAULTS_SHOWN = 20
 
 def own_benchmark(folder: Path) -> Benchmark:
     files = _split_files(folder)
-    documents = _read_together(list(files.values()))
-    schema = _schema([d for own in documents.values() for d in own], folder)
+    meanings: dict[str, str] = {}
+    documents = _read_together(list(files.values()), meanings)
+    schema = _schema([d for own in documents.values() for d in own], meanings, folder)
     trained = _labels(documents[files["train"]]) if "train" in files else schema.labels
     return Benchmark(
         name=f"own:{folder.resolve().name}",
@@ -33,7 +34,7 @@ def own_benchmark(folder: Path) -> Benchmark:
         language=_language(next(iter(documents.values()))),
         schema=schema,
         metrics=_METRICS[schema.task],
-        read=lambda path: documents.get(path) or _read_together([path])[path],
+        read=lambda path: documents.get(path) or _read_together([path], {})[path],
         splits=dict(files),
         folder="",
         licence="not stated",
@@ -67,7 +68,9 @@ def _split_files(folder: Path) -> dict[str, Path]:
     return files
 
 
-def _read_together(paths: Sequence[Path]) -> Mapping[Path, list[Document]]:
+def _read_together(
+    paths: Sequence[Path], meanings: dict[str, str]
+) -> Mapping[Path, list[Document]]:
     """Every fault of every file is in the one error, so that one round of repairs is enough."""
     documents: dict[Path, list[Document]] = {path: [] for path in paths}
     faults: list[str] = []
@@ -79,6 +82,7 @@ def _read_together(paths: Sequence[Path]) -> Mapping[Path, list[Document]]:
                     faults.append(str(read))
                 else:
                     own.append(read.document)
+                    meanings.update(read.meanings)
         except DocieError as error:
             faults.append(str(error))
         if not own and len(faults) == before:
@@ -118,14 +122,16 @@ def _labels(documents: Sequence[Document]) -> set[str]:
     return roles | {relation.label for d in documents for relation in d.relations or ()}
 
 
-def _schema(documents: Sequence[Document], folder: Path) -> Schema:
+def _schema(documents: Sequence[Document], meanings: Mapping[str, str], folder: Path) -> Schema:
     templates = [template for document in documents for template in document.templates or ()]
     has_relations = any(document.relations for document in documents)
     if has_relations == bool(templates):
         found = "both relations and templates" if has_relations else "no relation or template"
         raise DocieError(f"{folder} has {found}. A dataset has one kind of label.")
     if has_relations:
-        return Schema("relations", {label: label for label in sorted(_labels(documents))})
+        return Schema(
+            "relations", {label: meanings.get(label, label) for label in sorted(_labels(documents))}
+        )
     roles = {role: role for template in templates for role in template.slots}
     if any(document.mentions for document in documents):  # only SciREX's format has these
         return Schema("tuples", roles)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from docie_bench.adapters.benchmark import Benchmark, RemoteFile
 from docie_bench.adapters.formats.facts import holds_facts, read_facts
 from docie_bench.documents import Document, Fact
 from docie_bench.errors import DocieError, near_misses, quote
+from docie_bench.files.streaming import stream_records
 from docie_bench.files.text import read_bytes
 
 _SLICE = re.compile(r"(.+)\[\s*(-?\d{1,12}%?)?\s*:\s*(-?\d{1,12}%?)?\s*\]")
@@ -55,7 +57,15 @@ class Dataset:
     def load(self, split: str | Path) -> Split:
         name, file, ends = self.parse(split)
         path = download.fetch(self.benchmark, file, self.data_dir)
-        documents = self.benchmark.read(path)
+        try:
+            documents = self.benchmark.read(path)
+        except DocieError:
+            if self.benchmark.folder and _is_plain(path):
+                raise DocieError(
+                    f"{path} is in the plain format, not {self.benchmark.name}'s own. Put it in a "
+                    "folder as train.jsonl, dev.jsonl or test.jsonl, and give that as --dataset."
+                ) from None
+            raise
         if not documents:
             raise DocieError(f"{path} holds no document. Is it the right file?")
         size = len(documents)
@@ -79,7 +89,19 @@ class Dataset:
             path = download.fetch(self.benchmark, self.benchmark.train_facts, self.data_dir)
             return KnownFacts(name, read_facts(path))
         if isinstance(file, Path) and not any(ends) and holds_facts(file):
-            return KnownFacts(name, read_facts(file))
+            facts = read_facts(file)
+            labels = self.benchmark.schema.labels
+            named = {*labels, *labels.values()}
+            # Other ids are legal, but not relations that are all in the wrong place or form.
+            is_misshapen = any(r in named or t in named for _, t, r in facts) and not any(
+                r in labels for *_, r in facts
+            )
+            if is_misshapen:
+                raise DocieError(
+                    f"{file} has no fact with a relation id in third place. A fact is "
+                    f"[head name, tail name, {quote(next(iter(labels)))}]."
+                )
+            return KnownFacts(name, facts)
         return facts_of(self.load(split))
 
     def parse(self, split: str | Path) -> tuple[str, RemoteFile | Path, tuple[str, str]]:
@@ -97,6 +119,12 @@ class Dataset:
                 f"{', '.join(self.benchmark.splits)}, or a slice such as 'dev[:100]'."
             )
         return f"file:{Path(base).name}{suffix}", Path(base), ends
+
+
+def _is_plain(path: Path) -> bool:
+    with suppress(DocieError, StopIteration):
+        return {"text", "entities"} <= next(stream_records(path)).keys()
+    return False
 
 
 def _position(end: str, size: int) -> int | None:

@@ -8,7 +8,7 @@ import click
 
 from docie_bench.cli import options, printing
 from docie_bench.files.tables import csv_lines
-from docie_bench.files.writing import json_lines, refuse_existing, staged
+from docie_bench.files.writing import json_lines, refuse_existing, write_lines
 from docie_bench.inference.prediction import DEFAULT_NER, Predictions
 from docie_bench.training import distributed
 
@@ -50,12 +50,13 @@ def command(changes: tuple[str, ...], output: str | None, form: str | None, **gi
     if form == "table" or (form is None and not output and sys.stdout.isatty()):
         _print_tables(predictions)
         return
-    lines = _lines(predictions, form == "csv" if form else str(output).lower().endswith(".csv"))
+    lines = _lines(
+        predictions, form == "csv" if form else str(output).lower().endswith((".csv", ".csv.gz"))
+    )
     if not output or not distributed.is_main():
         sys.stdout.writelines(lines)
         return
-    with staged(Path(output)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(lines)
+    write_lines(Path(output), lines)
     click.echo(f"Wrote {output}", err=True)
 
 

@@ -7,7 +7,7 @@ import click
 from docie_bench.cli import options, printing
 from docie_bench.reports.comparison import intervals, merged_notes
 from docie_bench.results import Result, finished_runs
-from docie_bench.scoring import Scorer
+from docie_bench.scoring import Scorer, as_the_runs_did
 
 
 @click.command("score")
@@ -26,7 +26,7 @@ def command(
     # Reading makes millions of objects and no cycles; collecting would take longer than scoring.
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
-    scorer = Scorer(**gold)
+    scorer = Scorer(**as_the_runs_did(predictions, gold))
     paths = [own for path in predictions for own in list(map(str, finished_runs(path))) or [path]]
     results = {path: scorer(path) for path in paths}
     if as_json:

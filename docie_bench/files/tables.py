@@ -47,7 +47,7 @@ def _rows(
 ) -> Iterator[dict[str, str]]:
     for number, cells in _cells(lines, separator, path, header_line):
         is_header_again = [cell.strip(" \ufeff").lower() for cell in cells] == header
-        if is_header_again or not any(cell.strip() for cell in cells):
+        if is_header_again or not any(cell.strip().strip(":-") for cell in cells):  # or a rule
             continue
         if len(cells) < len(header) or any(cell.strip() for cell in cells[len(header) :]):
             raise DocieError(

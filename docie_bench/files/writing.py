@@ -1,5 +1,6 @@
 """Writing that leaves either the whole of a file or folder, or none of it."""
 
+import gzip
 import json
 import os
 import shutil
@@ -40,9 +41,15 @@ def staged(path: Path) -> Iterator[Path]:
         remove(draft)
 
 
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    """As UTF-8, and gzipped if the name ends in .gz."""
+    opener = gzip.open if path.suffix == ".gz" else open
+    with staged(path) as draft, opener(draft, "wt", encoding="utf-8", newline="") as file:
+        file.writelines(lines)
+
+
 def write_text(path: Path, text: str) -> None:
-    with staged(path) as draft:
-        draft.write_text(text, encoding="utf-8", newline="")
+    write_lines(path, [text])
 
 
 def json_text(value: object) -> str:

@@ -64,7 +64,17 @@ class CeafRme(muc.MucMetric[list[Line]]):
                 f"recall would be above 1, first through document {quote(first.id)}. "
                 "Remove the mentions that are repeated inside an entity."
             )
-        return Tally(rows=rows, breakdown=muc.by_role(rows, self.schema.labels, muc.matched_scores))
+        types = {
+            *self.schema.template_types,
+            *(e.type for own in self._gold for e in own if "/" not in e.type),
+        }
+        events = (event for lines in predicted for _, own in lines or () for event in own)
+        breakdown = muc.by_role(rows, self.schema.labels, muc.matched_scores)
+        return Tally(
+            rows=rows,
+            breakdown=breakdown,
+            notes=muc.foreign_types(events, types.__contains__, self.schema),
+        )
 
     def findings(self, position: int, predicted: list[Line] | None) -> list[Finding]:
         return filler_findings([e for _, own in predicted or () for e in own], self._gold[position])

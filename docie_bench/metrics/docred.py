@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from docie_bench.documents import Document, Fact, Schema
-from docie_bench.errors import DocieError, quote
+from docie_bench.errors import DocieError, examples, quote
 from docie_bench.metrics import docred_names as names
 from docie_bench.metrics.base import (
     Counts,
@@ -21,7 +21,7 @@ from docie_bench.metrics.base import (
 )
 from docie_bench.metrics.docred_findings import relation_findings
 from docie_bench.metrics.docred_format import ByName, Numbered, out_of_range, parse_relations
-from docie_bench.metrics.docred_gold import FREQUENCY_GROUP, GoldDocument
+from docie_bench.metrics.docred_gold import FREQUENCY_GROUP, GoldDocument, unusual_gold
 from docie_bench.metrics.fingerprint import fingerprint
 from docie_bench.metrics.source import Source
 
@@ -61,6 +61,7 @@ class Docred(Metric[Numbered]):
                 f"no document, from {quote(gold[0].id)} on, has a relation. Is this the gold?"
             )
         self._labels = {relation: relation for relation in self._gold_relations} | schema.labels
+        self._gold_notes = unusual_gold(gold, schema)
         self._known = {
             prefix: fingerprint(
                 sorted((g.document.id, sorted(g.known[prefix])) for g in self._gold)
@@ -99,7 +100,9 @@ class Docred(Metric[Numbered]):
             rows=rows,
             breakdown=breakdown,
             settings={"match": "names" if by_name else "indices", **self._known},
-            notes=self._notes(judged, breakdown, by_name),
+            notes=self._notes(
+                judged, breakdown, [r for _, own in pairs for _, r in own if by_name]
+            ),
         )
 
     def findings(self, position: int, predicted: Numbered | None) -> list[Finding]:
@@ -121,25 +124,31 @@ class Docred(Metric[Numbered]):
         return breakdown
 
     def _notes(
-        self, judged: Sequence[Judged], breakdown: Mapping[str, Counts], by_name: bool
+        self, judged: Sequence[Judged], breakdown: Mapping[str, Counts], named: Sequence[ByName]
     ) -> list[str]:
         total = sum(row["predicted"] for row in breakdown.values())
-        notes = []
+        texts = sorted({str(text) for r in named for text in (r.head, r.relation, r.tail)})
+        written = {names.normalise(text): text for text in texts}
+
+        def as_written(found: Mapping[str, int]) -> str:
+            return examples({written.get(text, text): count for text, count in found.items()})
+
+        notes = list(self._gold_notes)
         foreign = Counter(
             {r: int(row["predicted"]) for r, row in breakdown.items() if r not in self._labels}
         )
         if foreign:
-            example = next(iter(self.schema.labels or self._labels))
-            label = f" or a label such as {quote(self._labels[example])}" if by_name else ""
+            example, label = next(iter((self.schema.labels or self._labels).items()))
+            also = f" or {quote(label)}" if named and label != example else ""
             notes.append(
                 f"{foreign.total():,} of {total:,} predictions have a relation outside the "
-                f"dataset's inventory and count as wrong: {_examples(foreign)}. "
-                f"A relation is an id such as {quote(example)}{label}."
+                f"dataset's inventory and count as wrong: {as_written(foreign)}. "
+                f"Write a relation as in {quote(example)}{also}."
             )
         if unmatched := Counter(name for document in judged for name in document.unmatched_names):
             notes.append(
                 f"{unmatched.total():,} of {total:,} predictions name no entity of their document "
-                f"and count as wrong: {_examples(unmatched)}."
+                f"and count as wrong: {as_written(unmatched)}."
             )
         return notes
 
@@ -170,11 +179,6 @@ class Docred(Metric[Numbered]):
                 (r.head, r.tail, r.label): r.evidence for r in document.relations or ()
             }.items()
         ]
-
-
-def _examples(found: Counter[str]) -> str:
-    commonest = sorted(found, key=lambda name: (-found[name], name))[:3]
-    return ", ".join(map(quote, commonest)) + (", ..." if len(found) > 3 else "")
 
 
 def _judge_indices(gold: GoldDocument, records: Numbered) -> Judged:

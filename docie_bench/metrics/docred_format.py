@@ -24,9 +24,9 @@ class ByIndex(Struct, gc=False):
 
 class ByName(Struct, gc=False):
     title: str
-    head: str
+    head: str | int  # a language model writes a year as a number
     relation: str
-    tail: str
+    tail: str | int
 
 
 Numbered = list[tuple[int, Any]]
@@ -94,7 +94,10 @@ def _records(source: Source) -> Sequence[Any]:
         return parse_records(text, source.path) if text.strip() else source.records()
     rows = parse_table(text, source.path, (_INDEX_FIELDS, _NAME_FIELDS))
     if rows is None:
-        raise DocieError(f"{source} is neither JSON nor a table with a header row. {_REMEDY}")
+        raise DocieError(
+            f"{source} is neither JSON nor a table with all columns in a header. It starts with "
+            f"{quote(text.strip().splitlines()[0])}. {_REMEDY}"
+        )
     return [_from_cells(row) for row in rows]
 
 

@@ -1,10 +1,11 @@
 """A gold document, prepared once for the `docred` metric and its breakdowns."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from docie_bench.documents import Document, Fact
+from docie_bench.documents import Document, Fact, Schema
+from docie_bench.errors import examples
 from docie_bench.metrics.docred_names import Triple, entity_lookup
 
 # Re-DocRED's fixed lists (Tan et al. 2022), never recomputed from data.
@@ -53,3 +54,19 @@ class GoldDocument:
             if (head, tail, relation) in facts
             or (not self.directed and (tail, head, relation) in facts)
         }
+
+
+def unusual_gold(gold: Sequence[Document], schema: Schema) -> list[str]:
+    """Notes on gold facts that the dataset's own rules do not foresee."""
+    facts = [(d.entities, relation) for d in gold for relation in d.relations or ()]
+    notes = []
+    if foreign := Counter([r.label for _, r in facts if r.label not in schema.labels]):
+        notes.append(
+            f"{foreign.total():,} gold facts have a relation outside the dataset's inventory: "
+            f"{examples(foreign)}."
+        )
+    if schema.type_pairs and (
+        odd := sum(not schema.allows(e[r.head], e[r.tail]) for e, r in facts)
+    ):
+        notes.append(f"{odd:,} gold facts join types that the benchmark does not pair in that way.")
+    return notes

@@ -53,8 +53,8 @@ def distinct_keys(
 ) -> list[Key]:
     """Sorted, so that nothing depends on the order of the file."""
 
-    def end(name: str) -> End:
-        name = normalise(name)
+    def end(written: str | int) -> End:
+        name = normalise(str(written))
         return End(entities[name], "") if name in entities else End((), name)
 
     keys = set()

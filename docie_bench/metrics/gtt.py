@@ -53,7 +53,12 @@ class Gtt(muc.MucMetric[list[muc.Event]]):
                 raise DocieError(
                     f"document {quote(document.id)}: {error}. Remove repeated templates."
                 ) from None
-        return Tally(rows=rows, breakdown=muc.by_role(rows, self._roles, self.scores))
+        types = {*self.schema.template_types, *(e.type for own in self._gold for e in own)}
+        events = (event for own in predicted for event in own or ())
+        notes = muc.foreign_types(
+            events, lambda kind: any(kind in own for own in types), self.schema
+        )
+        return Tally(rows=rows, breakdown=muc.by_role(rows, self._roles, self.scores), notes=notes)
 
     def _count_document(self, predicted: list[muc.Event], gold: list[muc.Event]) -> Counts:
         predicted_sizes, gold_sizes = self._sizes(predicted), self._sizes(gold)

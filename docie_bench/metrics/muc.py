@@ -3,11 +3,12 @@
 import math
 import re
 import string
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from docie_bench.documents import Document, Schema, Template
-from docie_bench.errors import DocieError, near_misses, quote
+from docie_bench.errors import DocieError, examples, near_misses, quote
 from docie_bench.files.records import convert
 from docie_bench.metrics.base import Counts, Metric, Number, matched_prf
 from docie_bench.metrics.source import Source
@@ -101,6 +102,19 @@ def parse_events(templates: object, spellings: Mapping[str, str], where: str) ->
         roles = {name: value for name, value in fields.items() if name != INCIDENT_TYPE}
         events.append(Event(kind, parse_roles(roles, spellings, here)))
     return events
+
+
+def foreign_types(
+    events: Iterable[Event], is_known: Callable[[str], bool], schema: Schema
+) -> list[str]:
+    """A note on the predicted templates whose type can match no gold one, if there are any."""
+    types = Counter(event.type for event in events)
+    foreign = Counter({kind: count for kind, count in types.items() if not is_known(kind)})
+    note = (
+        f"{foreign.total():,} of {types.total():,} templates have an unknown incident type and "
+        f"earn nothing: {examples(foreign)}. The types are {', '.join(schema.template_types)}."
+    )
+    return [note] if foreign else []
 
 
 def where_in(source: Source, identifier: str) -> str:

@@ -1,7 +1,7 @@
 """The three prediction files of SciREX's own evaluation."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -35,9 +35,7 @@ class _Clusters(_Line):
 
 
 class _Relations(_Line):
-    predicted_relations: list[
-        tuple[tuple[ClusterId, ClusterId, ClusterId, ClusterId], Any, Literal[0, 1] | bool]
-    ]
+    predicted_relations: list[tuple[tuple[ClusterId, ClusterId, ClusterId, ClusterId], Any, Any]]
 
 
 class Prediction(Struct):
@@ -78,6 +76,11 @@ def parse_scirex(source: Source, types: tuple[str, ...]) -> dict[str, Prediction
                     f"{sources['relations']}, document {quote(key)}: {quote(name)} is none of its "
                     f"clusters. Use the ids of {FILES['clusters']}."
                 )
+            if label not in (0, 1):
+                raise DocieError(
+                    f"{sources['relations']}, document {quote(key)}: a relation's label is "
+                    f"{quote(label)}. Use 0 or 1."
+                )
             if label:
                 parsed[key].relations.append(names)
     return parsed
@@ -90,7 +93,7 @@ def _sources(source: Source) -> dict[str, Source]:
     is_bundle = not others and isinstance(bundle, Mapping) and bundle.keys() == FILES.keys()
     # A file may hold the lines of the three, but not send us to other files.
     if is_bundle and (source.path is None or all(isinstance(v, list) for v in bundle.values())):
-        return {role: Source(bundle[role]) for role in FILES}
+        return {role: Source(bundle[role], f"{source} ({role})") for role in FILES}
     raise DocieError(
         f"{source}: the scirex metric reads a folder that holds {', '.join(FILES.values())} "
         f"or one object with their lines under the keys {', '.join(FILES)}."

@@ -1,29 +1,42 @@
 """Predictions as a user hands them over: a path, or the same content in memory."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from docie_bench.errors import DocieError, quote
 from docie_bench.files.records import empty_file, parse_records
 from docie_bench.files.text import read_text
 
 
+def _plain(value: Any) -> Any:
+    """NumPy's and torch's numbers, as a training loop has them, and other containers."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return dict(value) if isinstance(value, Mapping) else list(value)
+
+
 class Source:
-    def __init__(self, predictions: object) -> None:
-        is_path = isinstance(predictions, str | os.PathLike)
-        self.path = Path(predictions) if is_path else None  # type: ignore[arg-type]
-        self.value = None if is_path else predictions
+    def __init__(self, predictions: Any, name: str = "the predictions") -> None:
+        self.path = Path(predictions) if isinstance(predictions, str | os.PathLike) else None
+        self.name = str(self.path or name)
+        try:
+            self.value = None if self.path else msgspec.to_builtins(predictions, enc_hook=_plain)
+        except (TypeError, RecursionError) as error:
+            raise DocieError(f"{name}: {error}. Give lists, dicts, strings and numbers.") from None
 
     def __str__(self) -> str:
-        return str(self.path or "the predictions")
+        return self.name
 
     def records(self, may_be_empty: bool = False) -> Sequence[Any]:
         """`may_be_empty` is for formats in JSON Lines, where no line means no prediction."""
         if self.path is None:
-            is_many = isinstance(self.value, Iterable) and not isinstance(self.value, Mapping)
-            return list(self.value) if is_many else [self.value]  # type: ignore[call-overload]
+            return self.value if isinstance(self.value, list | tuple) else [self.value]
         text = read_text(self.path)
         if not text.strip() and not may_be_empty:
             raise empty_file(self.path)

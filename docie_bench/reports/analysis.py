@@ -17,7 +17,7 @@ from docie_bench.reports.comparison import intervals
 from docie_bench.reports.plots import Dot, dot_plot
 from docie_bench.reports.rendering import render
 from docie_bench.results import Result
-from docie_bench.scoring import Scorer, metric_of, open_dataset
+from docie_bench.scoring import Scorer, as_the_runs_did, metric_of, open_dataset
 
 _MEANINGS = {
     "right": "predicted and in the gold",
@@ -49,6 +49,10 @@ def analyze(
 ) -> Result:
     """Write the report, and give the scores. `options` are those of `Scorer`."""
     refuse_existing(Path(output))
+    used = as_the_runs_did(
+        [predictions], {"dataset": dataset, "split": split, "train": train, **options}
+    )
+    split, train = used["split"], used["train"]
     benchmark = open_dataset(dataset, options.get("data_dir")).benchmark
     has_ign = metric_of(benchmark, options.get("metric")).uses_known_facts
     scorer = Scorer(benchmark, split, train=train if has_ign else NO_FACTS, **options)

@@ -11,7 +11,7 @@ from docie_bench.adapters.benchmark import Benchmark
 from docie_bench.errors import DocieError, unknown_name
 from docie_bench.metrics import METRICS, bootstrap
 from docie_bench.results import Result, finished_runs
-from docie_bench.scoring import Scorer
+from docie_bench.scoring import Scorer, as_the_runs_did
 
 LEVEL = 0.05
 Interval = tuple[float, float]
@@ -134,7 +134,7 @@ def compare(
     """Set prediction files or run folders against the first. `options` are those of `Scorer`."""
     if len(systems) < 2:
         raise DocieError("A comparison needs two or more prediction files or run folders.")
-    scorer = Scorer(dataset, split, **options)
+    scorer = Scorer(**as_the_runs_did(systems, {"dataset": dataset, "split": split, **options}))
     scored = [
         (str(path), [scorer(own) for own in finished_runs(path) or [Path(path)]])
         for path in systems

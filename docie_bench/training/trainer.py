@@ -73,6 +73,8 @@ class ExtractorTrainer(Trainer):
             if distributed.world_size() > 1 and hardware.device == "cpu"
             else None,
         )
+        # Or a default in the user's accelerate configuration would outrank the recorded precision.
+        arguments.mixed_precision = "no" if hardware.precision == "fp32" else hardware.precision
         super().__init__(
             self.extractor.network,
             arguments,

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import docie_bench
@@ -47,6 +48,9 @@ SAVED = {
         [r | {"h_idx": float(r["h_idx"]), "t_idx": str(r["t_idx"])} for r in RECORDS]
     ),
     "csv": TABLE,
+    "markdown": "| "
+    + TABLE.replace(",", " | ").replace("\n", " |\n| ").replace("\n", "\n|---|:--|---|---|\n", 1)
+    + " |",
     "csv of indices": "\n".join(
         ",".join(map(str, r)) for r in [RECORDS[0], *(r.values() for r in RECORDS)]
     ),
@@ -197,3 +201,57 @@ def test_scoring_imports_no_torch(file):
     )
     output = subprocess.check_output([sys.executable, "-c", script, file(LINES)], text=True)
     assert output.splitlines()[-1] == "set()"
+
+
+@pytest.mark.parametrize("metric", ["gtt", "ceaf-rme"])
+def test_unknown_incident_types_are_noted(metric, incidents):
+    predictions = {
+        "doc-0": {"pred_templates": [{"incident_type": kind} for kind in ("Bombing", "arson")]}
+    }
+    result = docie_bench.score(
+        predictions, "muc4_templates", "train[:1]", metric=metric, data_dir=incidents
+    )
+    assert (
+        '1 of 2 templates have an unknown incident type and earn nothing: "Bombing"'
+        in result.notes[0]
+    )
+
+
+@pytest.mark.parametrize("fact", [["a", "P17", "b"], ["a", "b", "country"]])
+def test_a_fact_file_in_another_shape_is_refused(fact, file, cli):
+    words = ["score", file(LINES), "--dataset", "demo", "--train"]
+    assert "in third place" in cli.error(*words, file(json.dumps([fact]), "facts"))
+    assert "leaves nothing out" in cli(*words, file("[]", "facts")).stderr
+
+
+def test_gold_outside_the_inventory_is_noted(file, cli):
+    gold = file(DATASETS["demo"].splits["test"].read_text().replace("P159", "p159"), "gold")
+    assert (
+        "20 gold facts have a relation outside"
+        in cli("score", file(LINES), "--dataset", "demo", "--gold", gold).stderr
+    )
+
+
+def test_numbers_as_numpy_or_a_language_model_gives_them():
+    arrays = [
+        record | {"h_idx": np.int64(record["h_idx"]), "evidence": np.array([0])}
+        for record in RECORDS
+    ]
+    assert docie_bench.score(arrays, "demo").counts["correct"] == len(RECORDS)
+    years = [
+        {"title": t, "head": h, "relation": r, "tail": int(y)}
+        for t, h, r, y in NAMES
+        if r == "P571"
+    ]
+    assert docie_bench.score(years, "demo").counts["correct"] == len(years) > 0
+
+
+def test_an_exported_split_keeps_its_readable_labels(tmp_path, cli, file):
+    docie_bench.export("demo", "test", tmp_path / "mine/test.jsonl.gz")
+    names = file(TABLE.replace("P17,", "country,"))
+    assert cli.json("score", names, "--dataset", tmp_path / "mine")["counts"]["correct"] == len(
+        NAMES
+    )
+    assert "plain format" in cli.error(
+        "score", names, "--dataset", "demo", "--gold", tmp_path / "mine/test.jsonl.gz"
+    )

@@ -58,9 +58,9 @@ def test_unknown_names_and_relations_are_wrong_and_reported():
     assert sizes(result) == (0, 2)
     assert "intra_f1" not in result.scores
     assert result.scores["frequent_f1"] == 0
-    assert '"isnear"' in result.notes[0]
+    assert '"is near"' in result.notes[0]
     assert (
-        '1 of 2 predictions name no entity of their document and count as wrong: "atlantis"'
+        '1 of 2 predictions name no entity of their document and count as wrong: "Atlantis"'
         in result.notes[1]
     )
 

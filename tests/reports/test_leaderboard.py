@@ -129,3 +129,10 @@ def test_stale_tables_fail_the_check(board, cli):
 
 def test_the_committed_entries_verify(data_dir):
     assert set(statuses(COMMITTED, data_dir)) == {"verified"}
+
+
+@pytest.mark.parametrize("figure", ['"775"', '"abc"', "77.5"])
+def test_a_quoted_figure_is_a_percentage(figure, board, cli):
+    fields = "".join(f'{key} = "x"\n' for key in ("dataset", "metric", "system", "source", "url"))
+    (board / "quoted.toml").write_text(f"[[figure]]\n{fields}f1 = {figure}")
+    assert "a percentage in quotes" in cli.error("leaderboard", "build", "--board", board)

@@ -51,6 +51,12 @@ def test_score_gives_the_runs_own_numbers(finished, cli):
     assert [scored[key] == printed[key] for key in ("scores", "counts", "signature")] == [True] * 3
 
 
+def test_a_run_folder_is_scored_as_the_run_was(finished, cli):
+    folder, printed, _ = finished
+    scored = cli.json("score", folder, "--dataset", "demo")
+    assert (scored["known_facts"], scored["scores"]) == ({"ign": "train[:40]"}, printed["scores"])
+
+
 def test_a_finished_run_is_never_overwritten(finished, cli):
     folder, _, words = finished
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -30,6 +30,8 @@ class Read(NamedTuple):
     document: Document
     gives_entities: bool
     """False where the file has only text, which differs from saying that there is no entity."""
+    meanings: tuple[tuple[str, str], ...] = ()
+    """Relation ids with their readable labels, where the record gives both."""
 
 
 def stream_documents(path: Path) -> Iterator[Read | DocieError]:
@@ -57,5 +59,7 @@ def stream_documents(path: Path) -> Iterator[Read | DocieError]:
 def _read_record(record: dict[str, Any], where: str, number: int) -> Read:
     for field, build in _BUILDERS.items():
         if field in record:
-            return Read(build(record, where, number), not _WITH_ENTITIES.isdisjoint(record))
+            document = build(record, where, number)
+            meanings = plain.meanings(record) if field == "text" else ()
+            return Read(document, not _WITH_ENTITIES.isdisjoint(record), meanings)
     raise DocieError(f'{where}: in no known format. Give each record a "text" field.')

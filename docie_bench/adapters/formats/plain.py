@@ -69,6 +69,11 @@ def plain_document(fields: dict[str, Any], where: str, number: int) -> Document:
         ) from None
 
 
+def meanings(fields: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    relations = fields.get("relations") or ()
+    return tuple((r["r"], r["relation"]) for r in relations if r.get("r") and r.get("relation"))
+
+
 def _span(mention: _Mention, text: str) -> Span | None:
     start, end = mention.start, mention.end
     if start is None or end is None:

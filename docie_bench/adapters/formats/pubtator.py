@@ -67,14 +67,17 @@ def _read_line(line: str, number: int, article: _Article | None, id_separator: s
     fields = [field.strip() for field in line.split("\t")]
     identifier = text_line[1] if text_line else fields[0]
     if article is None or article.id != identifier:
-        raise ValueError(f"{quote(identifier)} does not follow a PubTator title line, ID|t|TITLE")
+        raise ValueError(f"{quote(identifier)} does not follow its ID|t|TITLE line, or lacks tabs")
     if text_line:
         article.text = f"{article.title} {text_line[3]}"
     elif len(fields) >= 5 and fields[1].isdecimal() and fields[2].isdecimal():
         start, end = int(fields[1]), int(fields[2])
         if not start <= end <= len(article.text) or article.text[start:end].strip() != fields[3]:
             found = quote(article.text[start:end])
-            raise ValueError(f"the text at {start}-{end} is {found}, not {quote(fields[3])}")
+            raise ValueError(
+                f"the text at {start}-{end} is {found}, not {quote(fields[3])} "
+                "(offsets count the title, one space and the abstract)"
+            )
         concepts = "".join(fields[5:6])
         separator = id_separator or ("|" if _MESH_IDS.fullmatch(concepts) else ",")
         article.mentions.append(

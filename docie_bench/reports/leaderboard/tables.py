@@ -3,9 +3,9 @@
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from docie_bench.files.records import convert, read_toml
 from docie_bench.reports.comparison import Standing, compare_results
@@ -16,6 +16,7 @@ from docie_bench.results import Entry, Result
 
 QUOTED_FILE = "quoted.toml"
 _MEASURES = {"precision": "P", "recall": "R", "f1": "F1", "ign_f1": "Ign F1"}
+_Percentage = Annotated[str, Meta(pattern=r"^(\d?\d(\.\d+)?|100(\.0+)?)?$")]
 
 
 class Quoted(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -26,10 +27,10 @@ class Quoted(Struct, kw_only=True, forbid_unknown_fields=True):
     system: str
     encoder: str = "not stated"
     extra_data: str = "not stated"
-    precision: str = ""
-    recall: str = ""
-    f1: str
-    ign_f1: str = ""
+    precision: _Percentage = ""
+    recall: _Percentage = ""
+    f1: _Percentage
+    ign_f1: _Percentage = ""
     source: str
     url: str
 
@@ -87,8 +88,13 @@ def _ranking(systems: list[list[tuple[Result, Entry]]]) -> Table:
     ]
     dots = [Dot(standing.name, standing.score, *standing.interval) for standing in standings]
     plot = dot_plot(f"{main} with its 95% interval", dots)
+    by_name = ", by name" if "|match:names" in first.signature else ""
     return _table(
-        first.dataset, f"Rescored: {first.metric} on {first.split}", first.signature, rows, plot
+        first.dataset,
+        f"Rescored: {first.metric} on {first.split}{by_name}",
+        first.signature,
+        rows,
+        plot,
     )
 
 
@@ -126,7 +132,9 @@ def quoted_tables(board: Path) -> list[Table]:
     path = board / QUOTED_FILE
     figures = read_toml(path).get("figure", []) if path.exists() else []
     groups: dict[tuple[str, str], list[dict[Column, Cell]]] = {}
-    for q in convert(figures, list[Quoted], str(path), "Correct that [[figure]]."):
+    for q in convert(
+        figures, list[Quoted], str(path), 'A score is a percentage in quotes, such as f1 = "77.50".'
+    ):
         groups.setdefault((q.dataset, q.metric), []).append(
             {
                 Column("System", False): Cell(q.system),
