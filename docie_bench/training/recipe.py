@@ -28,6 +28,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     weight_decay: Rate = 0.0
     clip: Annotated[float, Meta(ge=0, le=1e6)] = 1.0
     batch_by_length: bool = True
+    loss_mean: Literal["batch", "epoch"] = "batch"
     token_budget: Positive = 4096
     options: dict[str, Any] = {}
     """The model's own settings."""

@@ -109,14 +109,14 @@ class ExtractorTrainer(Trainer):
         None if it has to be tried again in smaller micro-batches.
         """
         processes, sizes = distributed.world_size(), self.updates.sizes
-        weights = {index: self.extractor.weight(example) for index, example in examples.items()}
+        shares = self.updates.shares(examples)
         by_size = sorted(examples, key=sizes.__getitem__)
         own = by_size[distributed.rank() :: processes]
         # A process without an example still has to join the exchange of gradients.
         batches = within_budget(own or by_size[:1], sizes, self.token_budget)
         total = torch.zeros((), device=self.args.device)
         for batch in batches:
-            share = sum(weights[index] for index in batch) / sum(weights.values()) if own else 0.0
+            share = sum(shares[index] for index in batch) if own else 0.0
             is_exchanging = processes > 1 and batch is batches[-1]
             with nullcontext() if is_exchanging else self.accelerator.no_sync(model):
                 loss = None

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any
 
@@ -24,6 +24,7 @@ class Updates:
         self.examples = [example for _, example in owned]
         self.sizes = [extractor.size(example) for example in self.examples]
         self.per_epoch = math.ceil(len(self.examples) / recipe.batch_size)
+        self._usual_weight = sum(map(extractor.weight, self.examples)) / max(1, self.per_epoch)
         self._epoch: tuple[int, list[list[int]]] = -1, []
 
     def batches(self, epoch: int) -> list[list[int]]:
@@ -37,6 +38,16 @@ class Updates:
         batches = [order[first : first + size] for first in range(0, len(order), size)]
         random.shuffle(batches)
         return batches
+
+    def shares(self, examples: Mapping[int, Any]) -> dict[int, float]:
+        """What each example's mean loss counts for in its update.
+
+        Batching by length puts empty targets together, and a mean over such a batch would weigh
+        their few tokens far above the rest, and teach a generator to write nothing.
+        """
+        weights = {index: self.extractor.weight(example) for index, example in examples.items()}
+        total = self._usual_weight if self.recipe.loss_mean == "epoch" else sum(weights.values())
+        return {index: weight / total for index, weight in weights.items()}
 
     def at(self, step: int) -> dict[int, Any]:
         """The step's examples, by position."""

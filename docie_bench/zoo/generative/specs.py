@@ -58,6 +58,7 @@ def paper(setting: Setting) -> dict[str, Any]:
         "weight_decay": 1e-5,
         "warmup": 5 / epochs,
         "clip": 5.0,
+        "loss_mean": "epoch",
         "window": length,
         "max_source": length,
     }
@@ -70,6 +71,8 @@ def _small(setting: Setting) -> dict[str, Any]:
         "learning_rate": 7e-5,
         "new_learning_rate": 1e-3,
         "warmup": 0.06,
+        "clip": 5.0,
+        "loss_mean": "epoch",
         "token_budget": 2560,
         "attention_dropout": 0.0,
         "train_embeddings": False,
@@ -77,7 +80,7 @@ def _small(setting: Setting) -> dict[str, Any]:
 
 
 def small_tempgen(setting: Setting) -> dict[str, Any]:
-    return _small(setting) | {"epochs": 2}
+    return _small(setting) | {"epochs": 1}
 
 
 def small_tanl(setting: Setting) -> dict[str, Any]:
