@@ -54,7 +54,6 @@ def _split_files(folder: Path) -> dict[str, Path]:
     files = {}
     for split, pattern in _SPLIT_NAMES.items():
         found = [path for path in paths if re.search(f"(?<![a-z])(?:{pattern})", path.name.lower())]
-        found = [path for path in found if path.name.lower().split(".")[0] == split] or found
         if len(found) > 1:
             raise DocieError(
                 f"{found[0]} and {found[1].name} could both be the {split} split. Keep one."

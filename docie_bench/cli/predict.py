@@ -44,6 +44,8 @@ def command(changes: tuple[str, ...], output: str | None, form: str | None, **gi
     """
     if output:
         refuse_existing(Path(output))
+        if output.lower().endswith((".tsv", ".xlsx")):
+            raise click.UsageError("--output takes a .csv or a .jsonl file.")
         if form == "table":
             raise click.UsageError("--format table is for a terminal. Leave --output out.")
     predictions = Predictions(settings=options.parse_settings(changes), **given)
@@ -68,13 +70,10 @@ def _lines(predictions: Predictions, as_csv: bool) -> Iterator[str]:
 
 
 def _print_tables(predictions: Predictions) -> None:
-    rows, printed = iter(predictions), False
+    rows = iter(predictions)
     while some := list(islice(rows, _ROWS_IN_A_TABLE)):
         shown = [{k: _cell(row[k]) for k in _TABLE_COLUMNS if k in row} for row in some]
         printing.print_records(shown, text_columns=len(_TABLE_COLUMNS))
-        printed = True
-    if not printed:
-        click.echo("Nothing was found.", err=True)
 
 
 def _cell(value: object) -> str:

@@ -79,7 +79,11 @@ def command(
     if dry_run:
         _dry_run(plan, seeds, where, as_json)
         return
-    results = runs.run_seeds(plan, seeds, **where)
+    try:
+        results = runs.run_seeds(plan, seeds, **where)
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted. Repeat the command to resume from the last save.", err=True)
+        raise
     if len(results) > 1:
         _print_seeds(results, seeds, as_json)
     else:

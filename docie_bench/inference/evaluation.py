@@ -15,7 +15,7 @@ from docie_bench.files.writing import refuse_existing
 from docie_bench.results import Result
 from docie_bench.scoring import Scorer
 from docie_bench.training import distributed
-from docie_bench.training.leakage import text_fingerprint
+from docie_bench.training.leakage import CHOSEN_ON, text_fingerprint
 from docie_bench.zoo.saved import SavedModel
 
 
@@ -79,7 +79,11 @@ def evaluate(
             return scorer(path)
 
     result = distributed.on_main(write_and_score)
-    notes = [f"In this split: {count:,} {reason}." for reason, count in sorted((+losses).items())]
-    if seen := sum(text_fingerprint(document) in extractor.seen for document in documents):
-        notes.insert(0, f"The model was trained on {seen:,} of these {len(documents):,} documents.")
+    notes = [f"{reason.capitalize()}: {count:,}." for reason, count in sorted((+losses).items())]
+    texts = list(map(text_fingerprint, documents))
+    for use, prefix in {"chosen": CHOSEN_ON, "trained": ""}.items():
+        if seen := sum(prefix + text in extractor.seen for text in texts):
+            notes.insert(0, f"The model was {use} on {seen:,} of these {len(texts):,} documents.")
+    if not extractor.seen:
+        notes.insert(0, "The model does not say which documents it was trained on.")
     return replace(result, notes=[*notes, *result.notes])

@@ -1,6 +1,7 @@
 """A trained model's facts in the user's own files, a few documents at a time."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -56,6 +57,8 @@ class Predictions:
         precision: str = "auto",
     ) -> None:
         distributed.join(device)
+        if not all(isinstance(path, str | os.PathLike) for path in (model, *inputs)):
+            raise DocieError("predict takes paths: predict(run_folder, file, another_file).")
         saved = SavedModel(model, revision)
         self._inputs, self._ner = inputs, ner
         # Read through once first, so that a fault in the last record costs no model time.
@@ -69,7 +72,7 @@ class Predictions:
         self.columns = columns(saved.schema)
 
     def __iter__(self) -> Iterator[Row]:
-        losses: Counter[str] = Counter()
+        losses, schema, facts = Counter[str](), self._extractor.schema, 0
         with tqdm(
             _read(self._inputs), "predicting", self._size, leave=False, disable=None
         ) as reads:
@@ -79,9 +82,14 @@ class Predictions:
                     self._extractor, [d for d, _ in chunk], losses, progress=False
                 )
                 for document, (_, offset) in zip(predicted, chunk, strict=True):
-                    yield from rows_of(document, self._extractor.schema, offset)
+                    is_lonely = schema.task == "relations" and len(document.entities) < 2
+                    losses["documents or passages with fewer than two entities"] += is_lonely
+                    for row in rows_of(document, schema, offset):
+                        facts += 1
+                        yield row
+        logger.info(f"Documents read: {self._size:,}. Facts found: {facts:,}.")
         for reason, count in sorted((+losses).items()):
-            logger.warning(f"Note: {count:,} {reason}.")
+            logger.warning(f"Note: {reason}: {count:,}.")
 
     def _parts(self, read: Read) -> Iterable[tuple[Document, int]]:
         if read.gives_entities or self._extractor.schema.task != "relations":

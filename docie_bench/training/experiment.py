@@ -19,7 +19,7 @@ from docie_bench.exporting import write_submission
 from docie_bench.files.writing import remove, staged
 from docie_bench.results import Result, RunRecord
 from docie_bench.training import distributed
-from docie_bench.training.leakage import text_fingerprint
+from docie_bench.training.leakage import CHOSEN_ON, text_fingerprint
 from docie_bench.training.plan import Plan
 from docie_bench.training.run_folder import RunFolder
 from docie_bench.training.supervisor import Progress, Supervisor
@@ -79,6 +79,7 @@ def _extractor(plan: Plan) -> Extractor[Any]:
         extractor = plan.model.extractor_class().create(recipe.encoder, schema, recipe.options)
         extractor.network.config.base_model = pretrained.public_name(recipe.encoder)
     extractor.seen |= set(map(text_fingerprint, plan.train.documents)) - {""}
+    extractor.seen |= {CHOSEN_ON + text_fingerprint(d) for d in plan.dev.documents}
     return extractor
 
 
@@ -136,7 +137,7 @@ def _finish(plan: Plan, predicted: list[Document], record: RunRecord, folder: Ru
     result = _test(plan, predicted, folder)
     notes = [*plan.notes(), *result.notes]
     notes += [
-        f"In the {role} split: {count:,} {reason}."
+        f"In the {role} split, {reason}: {count:,}."
         for role, own in record.losses.items()
         for reason, count in own.items()
     ]

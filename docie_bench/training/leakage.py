@@ -8,6 +8,9 @@ from docie_bench.documents import Document
 from docie_bench.errors import DocieError, quote
 from docie_bench.metrics.fingerprint import fingerprint
 
+CHOSEN_ON = "dev:"
+"""Before the hash of a text that a model was chosen on, not trained on."""
+
 
 def _words(document: Document) -> list[str]:
     return re.findall(r"\w+", document.text.casefold())

@@ -11,18 +11,29 @@ from docie_bench.errors import DocieError, quote
 from docie_bench.metrics.fingerprint import documents_fingerprint
 from docie_bench.results import SplitRecord
 from docie_bench.scoring import Scorer, metric_of, open_dataset
-from docie_bench.training.leakage import refuse_leak, shared_documents
+from docie_bench.training.leakage import CHOSEN_ON, refuse_leak, shared_documents
 from docie_bench.training.recipe import make_recipe
 from docie_bench.zoo import MODELS
 from docie_bench.zoo.saved import SavedModel
 from docie_bench.zoo.spec import ModelSpec
 
+_LABELS = {
+    "relations": "relations between given entities",
+    "roles": "role fillers",
+    "templates": "templates with types",
+    "tuples": "tuples of mentions",
+    "clusters": "clusters of spans",
+}
+
 
 def check_task(model: ModelSpec, benchmark: Benchmark) -> None:
     if benchmark.schema.task not in model.tasks:
         suitable = [other.name for other in DATASETS.entries() if other.schema.task in model.tasks]
+        able = [other.name for other in MODELS.entries() if benchmark.schema.task in other.tasks]
         raise DocieError(
-            f"{model.name} cannot do {benchmark.name}. It can do: {', '.join(suitable)}."
+            f"{model.name} cannot do {benchmark.name}, which has {_LABELS[benchmark.schema.task]}. "
+            f"It can do: {', '.join(suitable)}."
+            + (f" For {benchmark.name}, use {' or '.join(able)}." if able else "")
         )
 
 
@@ -53,13 +64,20 @@ class Plan:
         self.metric = metric_of(benchmark)
 
         names = {"train": train, "dev": dev, "test": test}
+        if dev == "dev" and "dev" not in benchmark.splits:
+            raise DocieError(
+                f"{benchmark.name} has no dev split to choose a checkpoint on. Hold some documents "
+                "out, as with --train 'train[:90%]' --dev 'train[90%:]'."
+            )
         self.splits = {role: source.load(name) for role, name in names.items()}
         self.train, self.dev, self.test = self.splits.values()
         require_labels(self.train, "Choose a labelled split for --train.")
         require_labels(self.dev, "Choose a labelled split for --dev.")
         self._check_labels(self.train)
         seen = self.start.seen() if self.start else set()
-        shared_with_test = shared_documents(self.test, [self.train, self.dev], seen)
+        shared_with_test = shared_documents(
+            self.test, [self.train, self.dev], (text.removeprefix(CHOSEN_ON) for text in seen)
+        )
         refuse_leak(self.test, shared_with_test)
         self.shared = {
             "dev": len(shared_documents(self.dev, [self.train], seen)),
@@ -103,7 +121,7 @@ class Plan:
             )
         if self.start:
             notes.append(
-                f"Training went on from {self.start.name}, whose training data counts too."
+                f"The model starts from {self.start.name}, whose training data counts too."
             )
         if labels := self.benchmark.untrained_labels:
             notes.append(

@@ -26,10 +26,11 @@ def choose_folders(
 ) -> list[RunFolder]:
     """Without `output`: the first of runs/NAME, runs/NAME-2, ... that is free or can resume."""
     check_seeds(seeds)
-    name = f"{plan.model.name}-{plan.benchmark.name}-{plan.preset}"
+    name = f"{plan.model.name}-{plan.benchmark.name}-{plan.preset}".replace(":", "-")
     for number in count(1):
         root = Path(output or Path("runs", name if number == 1 else f"{name}-{number}"))
-        paths = [root / f"seed-{seed}" for seed in seeds] if len(seeds) > 1 else [root]
+        by_seed = len(seeds) > 1 or (output is not None and any(root.glob("seed-*")))
+        paths = [root / f"seed-{seed}" for seed in seeds] if by_seed else [root]
         folders = [RunFolder(p, plan.identity(s)) for p, s in zip(paths, seeds, strict=True)]
         conflicts = [reason for folder in folders if (reason := folder.conflict())]
         if len(seeds) > 1 and RunFolder(root, {}).recipe.exists():

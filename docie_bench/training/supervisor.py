@@ -28,6 +28,7 @@ _STEPS_TO_ESTIMATE_FROM = 4
 
 
 class Progress(Struct):
+    precision: str
     epochs: list[Figures] = []
     best_epoch: int = 0
     best_score: float = -1.0
@@ -56,10 +57,16 @@ class Supervisor(TrainerCallback):
         self.save_every, self.advice = save_every, advice
         saved = folder.glob("checkpoint-*")
         self.checkpoint = max(saved, key=lambda path: int(path.name.split("-")[1]), default=None)
-        self.progress = Progress()
+        precision = updates.extractor.hardware.precision
+        self.progress = Progress(precision)
         if self.checkpoint:
             stored = (self.checkpoint / _PROGRESS_FILE).read_bytes()
             self.progress = msgspec.json.decode(stored, type=Progress)
+        if self.progress.precision != precision:
+            raise DocieError(
+                f"The run in {folder.parent} began in {self.progress.precision}, not {precision}. "
+                f"Resume it with --precision {self.progress.precision}, or choose another --output."
+            )
         self._saved_best = self.best_model
         distributed.on_main(self._prune)
         self._last_save = time.monotonic()

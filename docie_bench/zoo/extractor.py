@@ -1,6 +1,7 @@
 """A network with its codec: documents in, annotated documents out."""
 
 import copy
+import shutil
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -66,7 +67,7 @@ class Extractor(ABC, Generic[Example]):
         self.schema: Schema = self.network.config.read_schema()
         self.hardware = Hardware("cpu", "fp32")
         self.seen: set[str] = set()
-        """Hashes of the texts that it was trained on."""
+        """Hashes of the texts that it was trained and chosen on."""
 
     @classmethod
     @abstractmethod
@@ -142,8 +143,14 @@ class Extractor(ABC, Generic[Example]):
         self, documents: Iterable[Document], *, progress: bool = False, losses: Losses | None = None
     ) -> list[Document]:
         """The documents with the model's annotations in place of any labels that they had."""
+        given: list[Any] = list(documents) if isinstance(documents, Iterable) else [None]
+        if not all(isinstance(document, Document) for document in given):
+            raise DocieError(
+                "Extractor.predict takes a list of Documents, as docie_bench.load gives. "
+                "For text of your own, use docie_bench.predict(run_folder, file)."
+            )
         losses = Counter() if losses is None else losses
-        inputs = [without_labels(document, self.schema.task) for document in documents]
+        inputs = [without_labels(document, self.schema.task) for document in given]
         encoded = [self.encode(document, losses) for document in inputs]
         examples = [example for own in encoded for example in own]
         owners = [d.id for d, own in zip(inputs, encoded, strict=True) for _ in own]
@@ -181,6 +188,8 @@ class Extractor(ABC, Generic[Example]):
             self.network.save_pretrained(draft)
             self.tokenizer.save_pretrained(draft)
             (draft / SEEN_FILE).write_text(json_text(sorted(self.seen)))
+            for path in draft.iterdir():  # safetensors writes for its owner alone
+                shutil.copymode(draft / SEEN_FILE, path)
 
     @staticmethod
     def from_pretrained(

@@ -45,6 +45,12 @@ class SavedModel:
             self.folder /= "model"
         path = self.folder / "config.json"
         if not path.is_file():
+            if (self.folder / "recipe.json").exists():
+                raise DocieError(
+                    f"The run in {source} is not finished. Repeat its command to resume."
+                )
+            if seeds := sorted(self.folder.glob("seed-*")):
+                raise DocieError(f"{source} has several seeds. Name one, such as {seeds[0]}.")
             raise DocieError(f"{source} holds no finished model. {_REMEDY}")
         self.settings: dict[str, Any] = (*read_records(path, dict[str, Any], _REMEDY), {})[0]
         kind = str(self.settings.get("model_type"))
@@ -62,7 +68,7 @@ class SavedModel:
         self.options, self.base_model = config.options, config.base_model
 
     def seen(self) -> set[str]:
-        """Hashes of the texts that it was trained on."""
+        """Hashes of the texts that it was trained and chosen on."""
         path = self.folder / SEEN_FILE
         return set(read_records(path, str, "Restore the file.")) if path.exists() else set()
 

@@ -117,6 +117,7 @@ def test_csv_keeps_formulas_as_text_and_a_table_is_readable(runs, cli, tmp_path)
         ('{"text": "ab", "entities": [{"start": 0, "end": 1, "text": "b"}]}', 'is "a", not "b"'),
         ('[{"text": "a"}, {"text": "b', "not valid JSON"),
         ('[{"text": "a"}', "not valid JSON"),
+        ('{"text": "a b", "entities": [{"start": 1, "end": 2}]}', "is blank"),
         ('{"body": "a"}', "no known format"),
         ('["a"]', "other than JSON objects"),
     ],
@@ -185,6 +186,7 @@ def test_evaluate_gives_the_runs_scores_and_notes_training_documents(runs, cli):
     ]
     assert cli.json(*words)["scores"] == docie_bench.Result.load(runs["gadepo"]).scores
     assert "was trained on 4 of these 10" in cli(*words, "--split", "train[:10]").stderr
+    assert "was chosen on 4 of these 10" in cli(*words, "--split", "train[:10]").stderr
     assert "Choose from: max_labels" in cli.error(*words, "--set", "block_size=4")
 
 

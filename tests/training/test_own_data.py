@@ -170,3 +170,8 @@ def test_going_on_is_checked(runs, cli):
     assert "4 of the 4 test documents" in cli.error(
         "run", "gadepo", *words, "--train", "test", "--test", "train[:4]"
     )
+
+
+def test_a_second_training_file_is_not_passed_over(own, cli):
+    write(own, train2=[genes(7, 4)])
+    assert "could both be the train split" in cli.error("run", "atlop", "--dataset", own)

@@ -92,7 +92,7 @@ def test_killed_at_random_moments_it_ends_as_an_unbroken_run(model, encoders, in
 
 @pytest.fixture
 def train(encoders, tmp_path):
-    def run(name, split="train[:12]", **changes):
+    def run(name, split="train[:12]", precision="fp32", **changes):
         settings = {
             "encoder": encoders["bert"],
             "epochs": 2,
@@ -110,7 +110,7 @@ def train(encoders, tmp_path):
             test="test[:2]",
         )
         docie_bench.run_seeds(
-            plan, [1], output=tmp_path / name, device="cpu", precision="fp32", save_every=0
+            plan, [1], output=tmp_path / name, device="cpu", precision=precision, save_every=0
         )
         return tmp_path / name
 
@@ -153,6 +153,8 @@ def test_after_ctrl_c_only_the_same_recipe_and_data_resume(train, monkeypatch):
         train("run", epochs=3)
     with pytest.raises(DocieError, match=r"unfinished run whose data\.train"):
         train("run", "train[1:13]")
+    with pytest.raises(DocieError, match="began in fp32, not bf16"):
+        train("run", precision="bf16")
     assert "Resuming after step 2" in (train("run") / "log.txt").read_text()
 
 

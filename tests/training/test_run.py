@@ -125,7 +125,7 @@ def test_a_blind_split_gives_a_submission_and_no_score(encoders, tmp_path):
         (["--test", "train[:10]"], "10 of the 10 test documents"),
         (["--dev", "test"], "also occur in the training or dev data"),
         (["--seed", "1", "--seed", "1"], "different ones"),
-        (["--dataset", "muc4"], "It can do: redocred"),
+        (["--dataset", "muc4"], "For muc4, use tempgen or tanl"),
         (["--device", "gpu"], "Choose from: auto, cpu, cuda"),
         (["--device", "cpu", "--precision", "fp16"], "fp16 needs a GPU"),
     ],

@@ -14,6 +14,7 @@ _REMEDY = (
     '"entities": [{"start": 0, "end": 4, "type": "ORG"}], '
     'and "relations" or "templates".'
 )
+_OFFSETS = "offsets count Unicode characters from 0, end excluded"
 Reference = int | str
 """An entity's position in the list, or its id or name."""
 
@@ -64,9 +65,7 @@ def plain_document(fields: dict[str, Any], where: str, number: int) -> Document:
             record, str(next(i for i in (record.id, record.title, number) if i is not None))
         )
     except ValueError as error:
-        raise DocieError(
-            f"{where}: {error}. Offsets count characters from 0, end excluded."
-        ) from None
+        raise DocieError(f"{where}: {error}. Correct the record.") from None
 
 
 def meanings(fields: dict[str, Any]) -> tuple[tuple[str, str], ...]:
@@ -82,9 +81,12 @@ def _span(mention: _Mention, text: str) -> Span | None:
         return None
     if not 0 <= start <= end <= len(text):
         raise ValueError(f"the span {start}-{end} is not within its {len(text)} characters")
+    if mention.text is None and not text[start:end].strip():
+        raise ValueError(f"the text at {start}-{end} is blank ({_OFFSETS})")
     if mention.text not in (None, text[start:end]):
         raise ValueError(
-            f"the text at {start}-{end} is {quote(text[start:end])}, not {quote(mention.text)}"
+            f"the text at {start}-{end} is {quote(text[start:end])}, not {quote(mention.text)} "
+            f"({_OFFSETS})"
         )
     return start, end
 
@@ -123,7 +125,10 @@ def _document(record: _Record, identifier: str) -> Document:
             by_id.get(reference) or by_name.get(reference, []) if isinstance(reference, str) else []
         )
         if len(found) != 1:
-            raise ValueError(f"{quote(reference)} stands for {len(found)} of its entities, not one")
+            raise ValueError(
+                f"{quote(reference)} names {len(found) or 'none'} of its {len(entities)} entities; "
+                "refer to one by its id, or its position from 0"
+            )
         return found[0]
 
     def relation(own: _Relation) -> Relation:
