@@ -14,6 +14,8 @@ from docie_bench.training.trainer import make_optimizer
 from docie_bench.training.updates import Updates
 from docie_bench.zoo.hardware import Hardware
 
+PREDICTED_PER_TRAINED = 4
+
 
 def workloads(model, arguments):
     """One epoch of training, and prediction from documents to relations, each fast and plain."""
@@ -22,7 +24,8 @@ def workloads(model, arguments):
     )
     network, hardware = extractor.network, extractor.hardware
     optimizer = make_optimizer(extractor, recipe)
-    _, documents = redocred_documents(arguments.documents)
+    _, unseen = redocred_documents(PREDICTED_PER_TRAINED * arguments.documents)
+    documents = unseen[: arguments.documents]
     updates = Updates(extractor, documents, recipe, seed=0)
 
     def train(batches, loss_of):
@@ -40,7 +43,7 @@ def workloads(model, arguments):
     def predict_plainly():
         network.eval()
         with hardware.autocast():
-            for batch in in_batches(examples_of(extractor, documents), recipe.batch_size):
+            for batch in in_batches(examples_of(extractor, unseen), recipe.batch_size):
                 logits = plain_pairs.logits_of(extractor, batch).cpu()
                 for pair in zip(batch, logits.split([len(e.pairs) for e in batch]), strict=True):
                     extractor.codec.decode(*pair)
@@ -54,7 +57,7 @@ def workloads(model, arguments):
             in_batches(updates.examples, recipe.batch_size),
             lambda b: plain_pairs.loss_of(plain_pairs.logits_of(extractor, b), b),
         ),
-        ("predict", "fast"): lambda: extractor.predict(documents),
+        ("predict", "fast"): lambda: extractor.predict(unseen),
         ("predict", "plain"): predict_plainly,
     }
 
@@ -65,13 +68,15 @@ def main():
     parser.add_argument("--preset", default="paper")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--models", nargs="+", default=["atlop", "gadepo"])
-    parser.add_argument("--documents", type=int, help="by default 200; on a CPU 24, or 2 if large")
+    parser.add_argument(
+        "--documents", type=int, help="to train on: by default 120; on a CPU 32, or 2 if large"
+    )
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--no-memory", action="store_true", help="skip the peak-memory processes")
     parser.add_argument("--memory-of", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    on_a_cpu = 2 if "large" in arguments.encoder else 24
-    arguments.documents = arguments.documents or (200 if torch.cuda.is_available() else on_a_cpu)
+    on_a_cpu = 2 if "large" in arguments.encoder else 32
+    arguments.documents = arguments.documents or (120 if torch.cuda.is_available() else on_a_cpu)
     if arguments.memory_of:
         model, side = arguments.memory_of
         work = workloads(model, arguments)
@@ -93,7 +98,12 @@ def main():
             peaks[side] = subprocess.check_output(command, text=True).split()
         seconds = take_turns(workloads(model, arguments), arguments.rounds)
         for number, task in enumerate(("predict", "train")):
-            fast, plain = (arguments.documents / seconds[task, side] for side in peaks)
+            fast, plain = (
+                arguments.documents
+                * (PREDICTED_PER_TRAINED if task == "predict" else 1)
+                / seconds[task, side]
+                for side in peaks
+            )
             rows.append(
                 [model, task, fast, plain, fast / plain, *(own[number] for own in peaks.values())]
             )

@@ -127,8 +127,12 @@ class Extractor(ABC, Generic[Example]):
         return example
 
     def prediction_budget(self) -> int:
-        """Padded tokens in a batch. A CPU gains nothing from batching an encoder."""
+        """Padded tokens in a batch. On a CPU each example goes alone, so no other can round it."""
         return 0 if self.hardware.device == "cpu" else 16384
+
+    def prediction_batches(self, examples: Sequence[Example]) -> list[list[int]]:
+        sizes = [self.size(example) for example in examples]
+        return within_budget(range(len(examples)), sizes, self.prediction_budget())
 
     def use(self, hardware: Hardware) -> Self:
         self.hardware = hardware
@@ -154,14 +158,13 @@ class Extractor(ABC, Generic[Example]):
         encoded = [self.encode(document, losses) for document in inputs]
         examples = [example for own in encoded for example in own]
         owners = [d.id for d, own in zip(inputs, encoded, strict=True) for _ in own]
-        sizes = [self.size(example) for example in examples]
         outputs: dict[int, Any] = {}
         self.network.eval()
         bar = tqdm(
             desc="predicting", total=len(examples), leave=False, disable=not progress or None
         )
         with torch.no_grad(), self.hardware.autocast(), bar:
-            for batch in within_budget(range(len(examples)), sizes, self.prediction_budget()):
+            for batch in self.prediction_batches(examples):
                 own = self._infer_what_fits([(examples[i], owners[i]) for i in batch])
                 outputs.update(zip(batch, own, strict=True))
                 bar.update(len(batch))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,9 +16,11 @@ _BLOCK_SCORES = 2**20  # attention scores that stay in a CPU's cache
 def dropout(values: Tensor, probability: float) -> Tensor:
     if probability == 0 or values.device.type != "cpu":
         return functional.dropout(values, probability)
-    # PyTorch draws a random double per element, on one core. One 64-bit draw serves four here.
-    draws = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-    draws = draws.view(torch.int16)[: values.numel()].view(values.shape)
+    # PyTorch draws a random double per element, on one core. A far quicker generator, seeded from
+    # PyTorch's so that its state still decides, gives four elements a draw.
+    generator = np.random.SFC64(int(torch.randint(2**62, ())))
+    raw = generator.random_raw((values.numel() + 3) // 4).view(np.int16)
+    draws = torch.from_numpy(raw[: values.numel()]).view(values.shape)
     is_kept = torch.ge(draws, int(probability * 2**16) - 2**15, out=torch.empty_like(draws))
     return values * is_kept.to(values.dtype) * (1 / (1 - probability))
 
@@ -57,14 +60,17 @@ def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, drop: flo
     if query.device.type != "cpu" or (gains_little and drop == 0):
         return functional.scaled_dot_product_attention(query, key, value, mask[:, None], drop)
     documents = zip(query, key, value, mask.expand(-1, query.shape[2], -1), strict=True)
-    return torch.stack([_attention_in_blocks(*document, drop) for document in documents])
+    # Laid out as (batch, length, heads, size), which the caller would otherwise copy it to.
+    return torch.stack([_attention_in_blocks(*own, drop) for own in documents]).transpose(1, 2)
 
 
 def _attention_in_blocks(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor, drop: float
 ) -> Tensor:
     rows = max(64, _BLOCK_SCORES // key.shape[1])
-    heads = max(2, _BLOCK_SCORES // mask.numel())
+    # Blocks of equal size, so that threads share each evenly.
+    divisors = (size for size in range(len(query), 1, -1) if len(query) % size == 0)
+    heads = next((size for size in divisors if size * mask.numel() <= _BLOCK_SCORES), 2)
     scale = query.shape[2] ** -0.5
     by_heads = []
     for queries, keys, values in zip(*(x.split(heads) for x in (query, key, value)), strict=True):
@@ -73,4 +79,4 @@ def _attention_in_blocks(
             for block, bias in zip(queries.split(rows, dim=1), mask.split(rows), strict=True)
         ]
         by_heads.append(torch.cat(by_rows, dim=1) if len(by_rows) > 1 else by_rows[0])
-    return torch.cat(by_heads)
+    return torch.cat([own.transpose(0, 1) for own in by_heads], dim=1)

@@ -205,7 +205,7 @@ def test_checkpointing_keeps_the_dropout_masks(train):
 def test_out_of_memory_on_one_document_names_it(train, encoders, monkeypatch):
     extractor, _ = build("atlop", encoders["bert"])
     documents = docie_bench.load("demo", "test[:5]")
-    monkeypatch.setattr(extractor, "prediction_budget", lambda: 10**6)
+    monkeypatch.setattr(extractor, "prediction_batches", lambda examples: [range(len(examples))])
     memory_for(2, monkeypatch)
     assert [document.id for document in extractor.predict(documents)] == [d.id for d in documents]
     memory_for(0, monkeypatch)

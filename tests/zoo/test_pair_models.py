@@ -78,7 +78,9 @@ def test_fast_path_equals_the_plain_equations(model, kind, changes, encoders):
     plain_logits = plain_pairs.logits_of(extractor, examples)
     plain_loss = plain_pairs.loss_of(plain_logits, examples)
 
-    torch.testing.assert_close(fast["logits"], plain_logits, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        fast["logits"], plain_logits - plain_logits[:, :1], atol=1e-4, rtol=1e-4
+    )
     torch.testing.assert_close(fast["loss"], plain_loss)
     torch.testing.assert_close(
         gradients(network, fast["loss"]), gradients(network, plain_loss), atol=1e-4, rtol=1e-3

@@ -1,12 +1,17 @@
 """ATLOP (Zhou et al. 2021): log-sum-exp over mentions, and context pooled by attention."""
 
+from collections.abc import Sequence
+from itertools import groupby
+
 import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
+from docie_bench.zoo.batching import within_budget
 from docie_bench.zoo.extractor import ExtractorConfig
 from docie_bench.zoo.kernels import additive_mask, compute_dtype, recomputing
-from docie_bench.zoo.pairs.batch import Batch
+from docie_bench.zoo.pairs.batch import Batch, padded_length
+from docie_bench.zoo.pairs.codec import Example
 from docie_bench.zoo.pairs.extractor import PairExtractor
 from docie_bench.zoo.pairs.layers import (
     attend,
@@ -18,6 +23,7 @@ from docie_bench.zoo.pairs.layers import (
 from docie_bench.zoo.pairs.network import PairNetwork
 
 _PRODUCTS_AT_ONCE = 2**24
+_CPU_BUDGET = 2048
 
 
 def merge_windows(values: Tensor, batch: Batch) -> Tensor:
@@ -110,6 +116,14 @@ class AtlopNetwork(PairNetwork):
 
 class Atlop(PairExtractor):
     network_class = AtlopNetwork
+
+    def prediction_batches(self, examples: Sequence[Example]) -> list[list[int]]:
+        """On a CPU, only texts that pad alike share a batch: more padding would round otherwise."""
+        if self.hardware.device != "cpu":
+            return super().prediction_batches(examples)
+        sizes = [padded_length(len(example.pieces)) for example in examples]
+        by_size = groupby(sorted(range(len(sizes)), key=sizes.__getitem__), key=sizes.__getitem__)
+        return [batch for _, own in by_size for batch in within_budget(own, sizes, _CPU_BUDGET)]
 
 
 AutoConfig.register(AtlopConfig.model_type, AtlopConfig)

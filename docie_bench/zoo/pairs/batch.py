@@ -34,6 +34,10 @@ def _entity_slots(examples: Sequence[Example]) -> int:
     return round_up(max(len(example.markers) for example in examples), 8)
 
 
+def padded_length(pieces: int) -> int:
+    return round_up(pieces + 2, 16)
+
+
 def text_size(example: Example, window: int) -> int:
     """The number of text tokens that the encoder reads, overlaps included."""
     windows = len(window_starts(len(example.pieces), window - 2))
@@ -52,7 +56,7 @@ def _collate_text(
 ) -> dict[str, NDArray[Any]]:
     starts = [window_starts(len(example.pieces), window - 2) for example in examples]
     longest = max(len(example.pieces) for example in examples)
-    length = round_up(longest + 2, 16)
+    length = padded_length(longest)
     width = min(length, window)
     shape = (len(examples), max(map(len, starts)), width)
     entities = _entity_slots(examples)

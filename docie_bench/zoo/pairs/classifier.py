@@ -69,7 +69,10 @@ class PairClassifier(nn.Module):
         self.bias = nn.Parameter(torch.empty(classes))
 
     def forward(self, entities: Tensor, contexts: Tensor | None, batch: Batch) -> Tensor:
-        """entities: (documents, entities, hidden). contexts: (documents, links, hidden)."""
+        """entities: (documents, entities, hidden). contexts: (documents, links, hidden).
+
+        Gives (pairs, classes), each score less the threshold class's, which is all that counts.
+        """
         as_head, as_tail = self.entity(entities.flatten(0, 1)).chunk(2, dim=1)
         shared = None
         if self.context is not None and contexts is not None:
@@ -89,22 +92,25 @@ class PairClassifier(nn.Module):
                     : len(heads)
                 ]
             )
-        return torch.cat(logits) + self.bias  # (pairs, classes)
+        return functional.pad(torch.cat(logits) + self.bias[1:] - self.bias[THRESHOLD], (1, 0))
 
     def train(self, mode: bool = True) -> Self:
         self._cast_weight = None  # every prediction begins with eval(), which comes here
         return super().train(mode)
 
     def _weight_in(self, dtype: torch.dtype) -> Tensor:
-        if torch.is_grad_enabled() or dtype == self.weight.dtype:
-            return self.weight.to(dtype)
-        if self._cast_weight is None:
-            self._cast_weight = self.weight.to(dtype)
-        return self._cast_weight
+        """Each relation's weights less the threshold class's: one class fewer to multiply."""
+        kept = None if torch.is_grad_enabled() else self._cast_weight
+        if kept is not None and kept.dtype == dtype:
+            return kept
+        threshold, relations = self.weight.split([1, self.weight.shape[1] - 1], dim=1)
+        weight = (relations - threshold).to(dtype)
+        self._cast_weight = None if torch.is_grad_enabled() else weight
+        return weight
 
     def _grouped(self, sides: Tensor) -> Tensor:
         # Padded so that there are few distinct shapes, and few kernels to compile.
-        padded = functional.pad(sides.tanh(), (0, 0, 0, -len(sides) % 64))
+        padded = functional.pad(sides.tanh(), (0, 0, 0, -len(sides) % 32))
         return padded.unflatten(1, (-1, self.block)).transpose(0, 1).contiguous()
 
 
