@@ -183,7 +183,7 @@ def as_the_runs_did(paths: Sequence[str | Path], given: dict[str, Any]) -> dict[
         or {result.dataset for result in results} != {given.get("dataset")}
     ):
         return given
-    used = {
+    used: dict[str, set[Any]] = {
         "split": {r.split for r in results},
         "train": {r.known_facts.get("ign") for r in results},
     }

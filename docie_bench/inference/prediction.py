@@ -72,6 +72,8 @@ class Predictions:
         self.columns = columns(saved.schema)
 
     def __iter__(self) -> Iterator[Row]:
+        from docie_bench.zoo.hardware import release_freed_memory
+
         losses, schema, facts = Counter[str](), self._extractor.schema, 0
         with tqdm(
             _read(self._inputs), "predicting", self._size, leave=False, disable=None
@@ -81,6 +83,7 @@ class Predictions:
                 predicted = distributed.predict(
                     self._extractor, [d for d, _ in chunk], losses, progress=False
                 )
+                release_freed_memory()
                 for document, (_, offset) in zip(predicted, chunk, strict=True):
                     is_lonely = schema.task == "relations" and len(document.entities) < 2
                     losses["documents or passages with fewer than two entities"] += is_lonely
