@@ -92,13 +92,11 @@ class Dataset:
             facts = read_facts(file)
             labels = self.benchmark.schema.labels
             named = {*labels, *labels.values()}
-            # Other ids are legal, but not relations that are all in the wrong place or form.
-            is_misshapen = any(r in named or t in named for _, t, r in facts) and not any(
-                r in labels for *_, r in facts
-            )
-            if is_misshapen:
+            # Other ids are legal, but not relations that are mostly in the wrong place or form.
+            misshapen = sum(r not in labels and (r in named or t in named) for _, t, r in facts)
+            if 2 * misshapen > len(facts):
                 raise DocieError(
-                    f"{file} has no fact with a relation id in third place. A fact is "
+                    f"{file}: most facts lack a relation id in third place. A fact is "
                     f"[head name, tail name, {quote(next(iter(labels)))}]."
                 )
             return KnownFacts(name, facts)

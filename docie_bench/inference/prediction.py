@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 DEFAULT_NER = "dslim/bert-base-NER"
-_DOCUMENTS_AT_ONCE = 64
+_DOCUMENTS_AT_ONCE = {"cpu": 16, "cuda": 128}
 
 
 def _read(inputs: Iterable[str | Path]) -> Iterator[Read]:
@@ -64,7 +64,9 @@ class Predictions:
         # Read through once first, so that a fault in the last record costs no model time.
         self._size = sum(1 for _ in _read(inputs))
         from docie_bench.zoo.extractor import Extractor  # torch takes seconds to load
+        from docie_bench.zoo.hardware import limit_kernel_cache
 
+        limit_kernel_cache()
         self._extractor = Extractor.from_pretrained(
             saved.folder, settings=settings, device=device, precision=precision
         )
@@ -75,11 +77,12 @@ class Predictions:
         from docie_bench.zoo.hardware import release_freed_memory
 
         losses, schema, facts = Counter[str](), self._extractor.schema, 0
+        at_once = _DOCUMENTS_AT_ONCE[self._extractor.hardware.device] * distributed.world_size()
         with tqdm(
             _read(self._inputs), "predicting", self._size, leave=False, disable=None
         ) as reads:
             parts = (part for read in reads for part in self._parts(read))
-            while chunk := list(islice(parts, _DOCUMENTS_AT_ONCE * distributed.world_size())):
+            while chunk := list(islice(parts, at_once)):
                 predicted = distributed.predict(
                     self._extractor, [d for d, _ in chunk], losses, progress=False
                 )

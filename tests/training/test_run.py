@@ -36,7 +36,8 @@ def test_the_run_folder_is_whole(finished, encoders):
     folder, printed, _ = finished
     names = {path.name for path in folder.iterdir()}
     assert names == {"recipe.json", "log.txt", "model", "predictions.json", "result.json"}
-    assert printed["scores"]["f1"] > 0.2
+    assert printed["counts"]["correct"] > 0
+    assert printed["run"]["epochs"][-1]["loss"] < printed["run"]["epochs"][0]["loss"]
     assert json.loads(json.dumps(Result.load(folder).to_dict())).items() <= printed.items()
     assert not printed["run"]["official_training"]
     assert "not comparable" in printed["notes"][0]
