@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
@@ -26,6 +27,11 @@ def _no_downloads_and_no_user_files(tmp_path_factory):
         patch.setenv("DOCIE_BENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("DOCIE_BENCH_DATA", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

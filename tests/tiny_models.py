@@ -49,17 +49,32 @@ LEARNS_QUICKLY = {
 }
 
 
+def _tokenizer(name):
+    """Every kind from the same byte pairs: the other trainers differ from one call to the next."""
+    texts = [" " + document.text + " *" for document in docie_bench.load("demo", "train")]
+    learned = transformers.RobertaTokenizer().train_new_from_iterator(
+        [*texts, " ".join(string.printable)], 700, show_progress=False
+    )
+    if name == "RobertaTokenizer":
+        return learned
+    pieces = [piece for piece in learned.get_vocab() if piece not in learned.all_special_tokens]
+    pieces = sorted({*pieces, *("Ġ" + letter for letter in string.printable.strip())})
+    kind = getattr(transformers, name)
+    if name == "BertTokenizer":
+        words = {p[1:].lower() if p[0] == "Ġ" else "##" + p.lower() for p in pieces} - {""}
+        tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(words)]
+        return kind({token: number for number, token in enumerate(tokens)})
+    special = ["<s>"] * (name != "T5Tokenizer") + ["<pad>", "</s>", "<unk>"]
+    return kind([(piece.replace("Ġ", "▁"), -1.0) for piece in special + pieces])
+
+
 class Encoders(dict):
     def __init__(self, root):
         self.root = root
 
     def __missing__(self, kind):
         tokenizer_class, sizes = _KINDS[kind]
-        texts = [" " + document.text + " *" for document in docie_bench.load("demo", "train")]
-        blank = getattr(transformers, tokenizer_class)()
-        tokenizer = blank.train_new_from_iterator(
-            [*texts, " ".join(string.printable)], 700, show_progress=False
-        )
+        tokenizer = _tokenizer(tokenizer_class)
         names = ("pad_token_id", "bos_token_id", "eos_token_id")
         special = {name: getattr(tokenizer, name) for name in names}
         config = transformers.AutoConfig.for_model(

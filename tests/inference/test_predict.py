@@ -10,6 +10,7 @@ import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from tiny_models import build
 
 import docie_bench
 from docie_bench import DocieError, Extractor
@@ -17,6 +18,7 @@ from docie_bench.adapters import DATASETS
 from docie_bench.adapters.formats.any_format import stream_documents
 from docie_bench.files import streaming
 from docie_bench.inference.passages import PASSAGE_TOKENS, passage_spans
+from docie_bench.zoo.pairs.codec import THRESHOLD
 from docie_bench.zoo.recogniser import group_mentions
 
 AWKWARD_TEXT = (
@@ -34,6 +36,16 @@ def ner(encoders, tmp_path_factory):
         encoders["bert"], id2label=labels
     ).save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(encoders["bert"]).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def credulous(encoders, tmp_path_factory):
+    """A GADePo that finds a relation between any two entities."""
+    folder = tmp_path_factory.mktemp("credulous") / "model"
+    extractor, _ = build("gadepo", encoders["bert"], max_labels=1)
+    extractor.network.classifier.bias.data[THRESHOLD] = -100
+    extractor.save_pretrained(folder)
     return folder
 
 
@@ -55,10 +67,10 @@ def test_a_dataset_file_and_its_export_give_the_same_scoreable_rows(runs, cli, t
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_offsets_slice_the_users_text(encoding, runs, ner, cli, tmp_path):
+def test_offsets_slice_the_users_text(encoding, credulous, ner, cli, tmp_path):
     text = AWKWARD_TEXT * 40
     (tmp_path / "a.txt").write_bytes(text.encode(encoding))
-    outcome = cli("predict", runs["gadepo"], tmp_path / "a.txt", "--ner", ner)
+    outcome = cli("predict", credulous, tmp_path / "a.txt", "--ner", ner)
     rows = rows_of(outcome)
     assert "gives no entities" in outcome.stderr
     assert max(row["head_start"] for row in rows) > len(text) / 2

@@ -90,10 +90,10 @@ def test_the_best_dev_epoch_is_the_one_kept_and_tested(command, cli, tmp_path, m
 def test_several_seeds_give_mean_and_deviation(command, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     printed = cli.json(*command("--seed", 1, "--seed", 2, epochs=8))
-    a, b = (Result.load(f"runs/atlop-demo-small/seed-{seed}").scores["f1"] for seed in (1, 2))
+    a, b = (Result.load(f"runs/atlop-demo-small/seed-{seed}").scores for seed in (1, 2))
     assert a != b
-    assert printed["scores"]["f1"] == pytest.approx((a + b) / 2)
-    assert printed["deviations"]["f1"] == pytest.approx(abs(a - b) / 2**0.5)
+    assert printed["scores"] == pytest.approx({name: (a[name] + b[name]) / 2 for name in a})
+    assert printed["deviations"] == pytest.approx({n: abs(a[n] - b[n]) / 2**0.5 for n in a})
     again = cli.json(*command("--seed", 1, "--seed", 2, "--dry-run", epochs=8))
     assert again["output"][0] == "runs/atlop-demo-small-2/seed-1"
 
