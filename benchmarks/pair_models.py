@@ -12,6 +12,7 @@ from timing import take_turns
 
 from docie_bench.training.trainer import make_optimizer
 from docie_bench.training.updates import Updates
+from docie_bench.zoo.batching import within_budget
 from docie_bench.zoo.hardware import Hardware
 
 PREDICTED_PER_TRAINED = 4
@@ -28,16 +29,23 @@ def workloads(model, arguments):
     documents = unseen[: arguments.documents]
     updates = Updates(extractor, documents, recipe, seed=0)
 
-    def train(batches, loss_of):
+    def train(steps, loss_of):
         network.train()
-        for batch in batches:
-            with hardware.autocast():
-                loss = loss_of(batch)
-            loss.backward()
+        for parts in steps:
+            for batch, share in parts:
+                with hardware.autocast():
+                    loss = loss_of(batch) * share
+                loss.backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), recipe.clip)
             optimizer.step()
             optimizer.zero_grad()
         return loss.item()
+
+    def micro_batches(step):
+        examples = updates.at(step)
+        shares = updates.shares(examples)
+        for batch in within_budget(examples, updates.sizes, recipe.token_budget):
+            yield [examples[i] for i in batch], sum(shares[i] for i in batch)
 
     @torch.no_grad()
     def predict_plainly():
@@ -48,13 +56,13 @@ def workloads(model, arguments):
                 for pair in zip(batch, logits.split([len(e.pairs) for e in batch]), strict=True):
                     extractor.codec.decode(*pair)
 
-    by_length = [[updates.examples[i] for i in batch] for batch in updates.batches(0)]
     return {
         ("train", "fast"): lambda: train(
-            by_length, lambda b: network(**extractor.tensors(b))["loss"]
+            map(micro_batches, range(updates.per_epoch)),
+            lambda b: network(**extractor.tensors(b))["loss"],
         ),
         ("train", "plain"): lambda: train(
-            in_batches(updates.examples, recipe.batch_size),
+            ([(batch, 1)] for batch in in_batches(updates.examples, recipe.batch_size)),
             lambda b: plain_pairs.loss_of(plain_pairs.logits_of(extractor, b), b),
         ),
         ("predict", "fast"): lambda: extractor.predict(unseen),

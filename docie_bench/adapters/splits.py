@@ -82,13 +82,13 @@ class Dataset:
             )
         return Split(name, path, documents[part], notes)
 
-    def known_facts(self, split: str | Path) -> KnownFacts:
+    def known_facts(self, split: str | Path, loaded: Split | None = None) -> KnownFacts:
         """The facts that Ign F1 leaves out. Here a path may also be a file of facts."""
         name, file, ends = self.parse(split)
         if name == "train" and self.benchmark.train_facts:
             path = download.fetch(self.benchmark, self.benchmark.train_facts, self.data_dir)
             return KnownFacts(name, read_facts(path))
-        if isinstance(file, Path) and not any(ends) and holds_facts(file):
+        if not loaded and isinstance(file, Path) and not any(ends) and holds_facts(file):
             facts = read_facts(file)
             labels = self.benchmark.schema.labels
             named = {*labels, *labels.values()}
@@ -100,7 +100,7 @@ class Dataset:
                     f"[head name, tail name, {quote(next(iter(labels)))}]."
                 )
             return KnownFacts(name, facts)
-        return facts_of(self.load(split))
+        return facts_of(loaded or self.load(split))
 
     def parse(self, split: str | Path) -> tuple[str, RemoteFile | Path, tuple[str, str]]:
         """The split's name, its file and its slice's ends, without reading or fetching it."""

@@ -68,21 +68,40 @@ def on_main(work: Callable[[], Value]) -> Value:
     return value
 
 
+class Predictor:
+    """Each document is encoded once, and predicted by exactly one process."""
+
+    def __init__(self, extractor: "Extractor[Any]", documents: Sequence[Document]) -> None:
+        self._extractor, self._size = extractor, len(documents)
+        self.encoding_losses: Counter[str] = Counter()
+
+        def prepare() -> Counter[str]:
+            own: Counter[str] = Counter()
+            self._share = extractor.prepare(documents[rank() :: world_size()], own)
+            return own
+
+        for own in gather(prepare):
+            self.encoding_losses.update(own)
+
+    def __call__(self, losses: Counter[str], progress: bool = True) -> list[Document]:
+        """Every process gets all the documents, in order. Adds what decoding lost to `losses`."""
+
+        def annotate() -> tuple[list[Document], Counter[str]]:
+            own: Counter[str] = Counter()
+            return self._extractor.annotate(self._share, own, progress and is_main()), own
+
+        shares, processes = gather(annotate), world_size()
+        for _, own in shares:
+            losses.update(own)
+        return [shares[n % processes][0][n // processes] for n in range(self._size)]
+
+
 def predict(
     extractor: "Extractor[Any]",
     documents: Sequence[Document],
     losses: Counter[str],
     progress: bool = True,
 ) -> list[Document]:
-    """Each document is predicted by exactly one process, and all get all, in order."""
-    processes = world_size()
-
-    def own_share() -> tuple[list[Document], Counter[str]]:
-        own: Counter[str] = Counter()
-        share = documents[rank() :: processes]
-        return extractor.predict(share, progress=progress and is_main(), losses=own), own
-
-    shares = gather(own_share)
-    for _, own in shares:
-        losses.update(own)
-    return [shares[number % processes][0][number // processes] for number in range(len(documents))]
+    predictor = Predictor(extractor, documents)
+    losses.update(predictor.encoding_losses)
+    return predictor(losses, progress)

@@ -19,7 +19,6 @@ from docie_bench.exporting import write_submission
 from docie_bench.files.writing import remove, staged
 from docie_bench.results import Result, RunRecord
 from docie_bench.training import distributed
-from docie_bench.training.leakage import CHOSEN_ON, text_fingerprint
 from docie_bench.training.plan import Plan
 from docie_bench.training.run_folder import RunFolder
 from docie_bench.training.supervisor import Progress, Supervisor
@@ -45,7 +44,7 @@ def run_experiment(
     if not updates.examples:
         raise DocieError(f"{plan.train.path}: no document has anything to learn. Check --train.")
     losses = {"train": updates.losses, "dev": Counter[str](), "test": Counter[str]()}
-    for role in ("dev", "test"):
+    for role in ("dev", "test"):  # with their labels, to count those that no model could reach
         for document in plan.splits[role].documents:
             updates.extractor.encode(document, losses[role])
 
@@ -58,12 +57,11 @@ def run_experiment(
         )
         progress = _train(plan, updates, folder, save_every, advice)
         del updates
-        started, decoding = time.monotonic(), Counter[str]()
+        started = time.monotonic()
         best = Extractor.from_pretrained(
             folder.model, device=hardware.device, precision=hardware.precision
         )
-        predicted = distributed.predict(best, plan.test.documents, decoding)
-        losses["test"] |= decoding
+        predicted = distributed.Predictor(best, plan.test.documents)(losses["test"])
         progress.seconds += time.monotonic() - started
         record = _record(plan, seed, hardware, progress, losses)
         return distributed.on_main(lambda: _finish(plan, predicted, record, folder))
@@ -78,8 +76,7 @@ def _extractor(plan: Plan) -> Extractor[Any]:
     else:
         extractor = plan.model.extractor_class().create(recipe.encoder, schema, recipe.options)
         extractor.network.config.base_model = pretrained.public_name(recipe.encoder)
-    extractor.seen |= set(map(text_fingerprint, plan.train.documents)) - {""}
-    extractor.seen |= {CHOSEN_ON + text_fingerprint(d) for d in plan.dev.documents}
+    extractor.seen = plan.seen
     return extractor
 
 
@@ -87,10 +84,10 @@ def _train(
     plan: Plan, updates: Updates, folder: RunFolder, save_every: float, advice: str
 ) -> Progress:
     """Leave the epoch with the best dev score in the folder's model."""
+    predict_dev = distributed.Predictor(updates.extractor, plan.dev.documents)
 
     def evaluate() -> dict[str, float]:
-        predicted = distributed.predict(updates.extractor, plan.dev.documents, Counter())
-        scores = plan.dev_scorer(predicted).scores
+        scores = plan.dev_scorer(predict_dev(Counter())).scores
         return {name: scores[name] for name in plan.benchmark.select_by}
 
     def keep_best() -> None:

@@ -1,7 +1,7 @@
 """Documents that occur in two splits of a run."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 
 from docie_bench.adapters.splits import Split
 from docie_bench.documents import Document
@@ -22,14 +22,16 @@ def text_fingerprint(document: Document) -> str:
     return fingerprint(letters) if letters else ""
 
 
-def shared_documents(split: Split, earlier: Sequence[Split], seen: Iterable[str] = ()) -> list[str]:
-    """The ids of documents with an earlier one's text, or with its id and most of its words.
+def text_fingerprints(split: Split) -> set[str]:
+    return set(map(text_fingerprint, split.documents)) - {""}
+
+
+def shared_documents(split: Split, earlier: Sequence[Split], texts: Container[str]) -> list[str]:
+    """The ids of documents with one of `texts`, or with an earlier one's id and most of its words.
 
     An id alone is not enough: some datasets number each split from 0.
     """
-    others = [document for other in earlier for document in other.documents]
-    texts = {*seen, *map(text_fingerprint, others)} - {""}
-    by_id = {document.id: document for document in others}
+    by_id = {document.id: document for other in earlier for document in other.documents}
 
     def is_shared(document: Document) -> bool:
         words = _words(document)

@@ -11,7 +11,7 @@ from docie_bench.errors import DocieError, quote
 from docie_bench.metrics.fingerprint import documents_fingerprint
 from docie_bench.results import SplitRecord
 from docie_bench.scoring import Scorer, metric_of, open_dataset
-from docie_bench.training.leakage import CHOSEN_ON, refuse_leak, shared_documents
+from docie_bench.training.leakage import CHOSEN_ON, refuse_leak, shared_documents, text_fingerprints
 from docie_bench.training.recipe import make_recipe
 from docie_bench.zoo import MODELS
 from docie_bench.zoo.saved import SavedModel
@@ -74,17 +74,17 @@ class Plan:
         require_labels(self.train, "Choose a labelled split for --train.")
         require_labels(self.dev, "Choose a labelled split for --dev.")
         self._check_labels(self.train)
-        seen = self.start.seen() if self.start else set()
-        shared_with_test = shared_documents(
-            self.test, [self.train, self.dev], (text.removeprefix(CHOSEN_ON) for text in seen)
-        )
+        self.seen = (self.start.seen() if self.start else set()) | text_fingerprints(self.train)
+        self.seen |= {CHOSEN_ON + text for text in text_fingerprints(self.dev)}
+        used = {text.removeprefix(CHOSEN_ON) for text in self.seen}
+        shared_with_test = shared_documents(self.test, [self.train, self.dev], used)
         refuse_leak(self.test, shared_with_test)
         self.shared = {
-            "dev": len(shared_documents(self.dev, [self.train], seen)),
+            "dev": len(shared_documents(self.dev, [self.train], self.seen)),
             "test": len(shared_with_test),
         }
 
-        known = source.known_facts(train) if self.metric.uses_known_facts else NO_FACTS
+        known = source.known_facts(train, self.train) if self.metric.uses_known_facts else NO_FACTS
         self.dev_scorer = Scorer(benchmark, self.dev, train=known, data_dir=data_dir)
         self.test_scorer = None
         if any(document.is_labelled for document in self.test.documents):

@@ -21,10 +21,14 @@ def pad(rows: Sequence[Any], width: int, filler: int = 0) -> NDArray[np.int64]:
 
 
 def within_budget(indices: Iterable[int], sizes: Sequence[int], budget: int) -> list[list[int]]:
-    """Batches, largest examples first, of at most `budget` padded tokens or else one example."""
+    """Batches, largest examples first, of at most `budget` padded tokens or else one example.
+
+    No example joins a batch that would double its size.
+    """
     batches: list[list[int]] = []
     for index in sorted(indices, key=lambda index: -sizes[index]):
-        if batches and (len(batches[-1]) + 1) * sizes[batches[-1][0]] <= budget:
+        width = sizes[batches[-1][0]] if batches else math.inf
+        if 2 * sizes[index] > width and (len(batches[-1]) + 1) * width <= budget:
             batches[-1].append(index)
         else:
             batches.append([index])

@@ -28,6 +28,7 @@ from docie_bench.zoo.spec import checked_settings
 Example = TypeVar("Example")
 Losses = Counter[str]
 """What encoding or decoding had to leave out, by reason."""
+Prepared = list[tuple[Document, list[Example]]]
 
 
 class ExtractorConfig(PreTrainedConfig):
@@ -154,10 +155,18 @@ class Extractor(ABC, Generic[Example]):
                 "For text of your own, use docie_bench.predict(run_folder, file)."
             )
         losses = Counter() if losses is None else losses
-        inputs = [without_labels(document, self.schema.task) for document in given]
-        encoded = [self.encode(document, losses) for document in inputs]
-        examples = [example for own in encoded for example in own]
-        owners = [d.id for d, own in zip(inputs, encoded, strict=True) for _ in own]
+        return self.annotate(self.prepare(given, losses), losses, progress)
+
+    def prepare(self, documents: Iterable[Document], losses: Losses) -> Prepared[Example]:
+        """Encoded once and without their labels, to be annotated any number of times."""
+        inputs = (without_labels(document, self.schema.task) for document in documents)
+        return [(document, self.encode(document, losses)) for document in inputs]
+
+    def annotate(
+        self, prepared: Prepared[Example], losses: Losses, progress: bool = False
+    ) -> list[Document]:
+        examples = [example for _, own in prepared for example in own]
+        owners = [document.id for document, own in prepared for _ in own]
         outputs: dict[int, Any] = {}
         self.network.eval()
         bar = tqdm(
@@ -171,7 +180,7 @@ class Extractor(ABC, Generic[Example]):
         in_order = (outputs[index] for index in range(len(examples)))
         return [
             self.decode(document, own, [next(in_order) for _ in own], losses)
-            for document, own in zip(inputs, encoded, strict=True)
+            for document, own in prepared
         ]
 
     def _infer_what_fits(self, batch: Sequence[tuple[Example, str]]) -> list[Any]:

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-_BLOCK_SCORES = 2**20  # attention scores that stay in a CPU's cache
+_BLOCK_SCORES = 2**21  # attention scores that stay in a CPU's cache
+_FEW_QUERIES = 16  # such as a document's beams
 
 
 def dropout(values: Tensor, probability: float) -> Tensor:
@@ -56,9 +57,13 @@ def additive_mask(is_visible: Tensor, dtype: torch.dtype, bias: float = 0.0) -> 
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, drop: float) -> Tensor:
     """All are (batch, heads, length, size). mask: (batch, queries or 1, keys), added to scores."""
     # The CPU's fused kernel has no dropout, and multiplies bf16 no faster than fp32.
-    gains_little = query.dtype == torch.float32 or query.shape[2] < 16
+    # A single query has a new number of keys at each step, and products are compiled per shape.
+    gains_little = query.dtype == torch.float32 or query.shape[2] == 1
     if query.device.type != "cpu" or (gains_little and drop == 0):
         return functional.scaled_dot_product_attention(query, key, value, mask[:, None], drop)
+    if query.shape[2] < _FEW_QUERIES:
+        scores = query @ key.mT * query.shape[3] ** -0.5 + mask[:, None]
+        return dropout(scores.softmax(dim=3), drop) @ value
     documents = zip(query, key, value, mask.expand(-1, query.shape[2], -1), strict=True)
     # Laid out as (batch, length, heads, size), which the caller would otherwise copy it to.
     return torch.stack([_attention_in_blocks(*own, drop) for own in documents]).transpose(1, 2)

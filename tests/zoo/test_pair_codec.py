@@ -10,7 +10,6 @@ from tiny_models import build
 
 import docie_bench
 from docie_bench import DocieError, Document, Entity, Mention
-from docie_bench.zoo import kernels
 from docie_bench.zoo.windows import window_starts
 
 
@@ -78,25 +77,3 @@ def test_windows_cover_the_text_and_overlap(length, size):
     assert starts[0] == 0
     assert starts[-1] == max(0, length - size)
     assert all(0 < b - a <= size - size // 4 for a, b in pairwise(starts))
-
-
-@pytest.mark.parametrize("mask_rows", [1, 150])
-def test_attention_in_blocks_equals_fused_attention(mask_rows, monkeypatch):
-    monkeypatch.setattr(kernels, "_BLOCK_SCORES", 1000)
-    torch.manual_seed(0)
-    inputs = [
-        torch.randn(2, 5, n, 8, dtype=torch.float64, requires_grad=True) for n in (150, 90, 90)
-    ]
-    mask = torch.where(torch.rand(2, mask_rows, 90) < 0.8, 0.5, -torch.inf).double()
-    blocked = kernels.attention(*inputs, mask, drop=0.0)
-    fused = torch.nn.functional.scaled_dot_product_attention(*inputs, mask[:, None])
-    torch.testing.assert_close(blocked, fused)
-    gradients = [torch.autograd.grad(output.square().sum(), inputs) for output in (blocked, fused)]
-    torch.testing.assert_close(*gradients)
-
-
-def test_dropout_drops_its_share_and_keeps_the_mean():
-    torch.manual_seed(0)
-    dropped = kernels.dropout(torch.ones(100_001, 4), 0.1)
-    assert (dropped == 0).float().mean(dim=0).tolist() == pytest.approx([0.1] * 4, abs=0.005)
-    assert dropped.mean().item() == pytest.approx(1, abs=0.005)

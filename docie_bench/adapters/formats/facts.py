@@ -5,13 +5,14 @@ from pathlib import Path
 
 from docie_bench.documents import Fact
 from docie_bench.files.records import read_records
-from docie_bench.files.text import read_text
+from docie_bench.files.streaming import open_text
 
 _STARTS_WITH_FACT = re.compile(r'\s*(\[\s*)?\[\s*["\]]')
 
 
 def holds_facts(path: Path) -> bool:
-    return _STARTS_WITH_FACT.match(read_text(path)) is not None
+    with open_text(path) as file:
+        return _STARTS_WITH_FACT.match(file.read(2**16)) is not None
 
 
 def read_facts(path: Path) -> set[Fact]:

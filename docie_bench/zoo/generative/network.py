@@ -193,6 +193,11 @@ class GenerativeNetwork(PreTrainedModel):
         """Of every next token: (documents, beams x tokens, vocabulary)."""
         return self.vocabulary_logits(decoded.states).log_softmax(dim=-1)
 
+    def best_tokens(self, decoded: Decoded, encoded: Encoded) -> tuple[Tensor, Tensor]:
+        """The highest log-probability, and its token: each (documents, beams x tokens)."""
+        scores, tokens = self.log_probabilities(decoded, encoded).max(dim=2)
+        return scores, tokens
+
     def token_losses(self, decoded: Decoded, encoded: Encoded, labels: Tensor) -> Tensor:
         """For training, which needs the probability of the target alone: (documents, tokens)."""
         logits = self.vocabulary_logits(decoded.states).flatten(0, 1)

@@ -25,9 +25,12 @@ class _Beam(NamedTuple):
     row: int = 0
 
 
-def _check(scores: Tensor) -> None:
+def _read(scores: Tensor, tokens: Tensor) -> tuple[list[list[float]], list[list[int]]]:
+    """Both in one transfer: the only time in a step that a GPU is waited for."""
+    scores, tokens = torch.stack([scores, tokens.to(scores.dtype)]).cpu()  # ids are below 2^24
     if scores.isnan().any():
         raise DocieError("The model's scores are not finite. Try --precision fp32.")
+    return scores.tolist(), tokens.long().tolist()
 
 
 def _constrain(scores: Tensor, beams: Sequence[_Beam]) -> Tensor:
@@ -67,9 +70,7 @@ def beam_search(
         beams = [beam for own in live.values() for beam in own]
         if constraints:
             scores = _constrain(scores, beams)
-        best, tokens = scores.topk(width + 1, dim=1)
-        _check(best)
-        options = iter(enumerate(zip(beams, best.tolist(), tokens.tolist(), strict=True)))
+        options = enumerate(zip(beams, *_read(*scores.topk(width + 1, dim=1)), strict=True))
         going = {}
         for document, own in live.items():
             candidates = [
@@ -85,7 +86,8 @@ def beam_search(
                 dead = successors[0]._replace(score=-torch.inf)
                 going[document] = successors + [dead] * (width - len(successors))
         if going and len(going) < len(live):
-            encoded = encoded.select(torch.tensor([d in going for d in live], device=device))
+            kept = [number for number, document in enumerate(live) if document in going]
+            encoded = encoded.select(torch.tensor(kept, device=device))
         live = going
         rows = torch.tensor(
             [b.row for own in live.values() for b in own], device=device, dtype=torch.long
@@ -134,9 +136,8 @@ def drafted_search(
         decoded = network.decode(
             torch.tensor([unread + guesses], device=encoded.mask.device), encoded, cache
         )
-        best, choices = network.log_probabilities(decoded, encoded)[0, len(unread) - 1 :].max(dim=1)
-        _check(best)
-        for choice, guess in zip(choices.tolist(), [*guesses, None], strict=True):
+        _, (choices,) = _read(*network.best_tokens(decoded, encoded))
+        for choice, guess in zip(choices[len(unread) - 1 :], [*guesses, None], strict=True):
             tokens.append(choice)
             if choice != guess or choice == end:
                 break

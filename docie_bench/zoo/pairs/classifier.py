@@ -87,11 +87,8 @@ class PairClassifier(nn.Module):
             if shared is not None:
                 for_head, for_tail = shared.index_select(0, link_rows).chunk(2, dim=1)
                 heads, tails = heads + for_head, tails + for_tail
-            logits.append(
-                _GroupedBilinear.apply(self._grouped(heads), self._grouped(tails), weight)[
-                    : len(heads)
-                ]
-            )
+            padded = _GroupedBilinear.apply(self._grouped(heads), self._grouped(tails), weight)
+            logits.append(padded[: len(heads)])
         return functional.pad(torch.cat(logits) + self.bias[1:] - self.bias[THRESHOLD], (1, 0))
 
     def train(self, mode: bool = True) -> Self:
@@ -104,7 +101,8 @@ class PairClassifier(nn.Module):
         if kept is not None and kept.dtype == dtype:
             return kept
         threshold, relations = self.weight.split([1, self.weight.shape[1] - 1], dim=1)
-        weight = (relations - threshold).to(dtype)
+        # Not a subtraction, whose backward pass would negate the whole gradient.
+        weight = (relations + threshold.neg()).to(dtype)
         self._cast_weight = None if torch.is_grad_enabled() else weight
         return weight
 

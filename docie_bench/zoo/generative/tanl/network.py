@@ -27,16 +27,14 @@ class TanlNetwork(GenerativeNetwork):
         """`choices`: (documents, choices), the distinct ids that may be written; -1 pads."""
         if not self.options.source_vocabulary:
             return {}
-        head = (
-            self.vocabulary.rows(rest["choices"].clamp(min=0), head=True) * self.config.output_scale
-        )
-        return {"choices": rest["choices"], "head": head.to(last_keys.dtype)}
+        choices = rest["choices"]
+        head = self.vocabulary.rows(choices.clamp(min=0), head=True) * self.config.output_scale
+        return {"choices": choices, "head": head.to(last_keys.dtype)}
 
     def _among_choices(self, decoded: Decoded, encoded: Encoded) -> Tensor:
         logits = (decoded.states @ encoded.extras["head"].mT).float()
-        return logits.masked_fill(encoded.extras["choices"][:, None] < 0, -torch.inf).log_softmax(
-            dim=2
-        )
+        is_padding = encoded.extras["choices"][:, None] < 0
+        return logits.masked_fill(is_padding, -torch.inf).log_softmax(dim=2)
 
     def log_probabilities(self, decoded: Decoded, encoded: Encoded) -> Tensor:
         if not self.options.source_vocabulary:
@@ -44,9 +42,14 @@ class TanlNetwork(GenerativeNetwork):
         among = self._among_choices(decoded, encoded)
         size = len(self.vocabulary.words) + len(self.vocabulary.markers)
         places = encoded.extras["choices"][:, None].expand_as(among) % (size + 1)  # padding last
-        return among.new_full((*among.shape[:2], size + 1), -torch.inf).scatter_(2, places, among)[
-            ..., :size
-        ]
+        scores = among.new_full((*among.shape[:2], size + 1), -torch.inf)
+        return scores.scatter_(2, places, among)[..., :size]
+
+    def best_tokens(self, decoded: Decoded, encoded: Encoded) -> tuple[Tensor, Tensor]:
+        if not self.options.source_vocabulary:
+            return super().best_tokens(decoded, encoded)
+        scores, places = self._among_choices(decoded, encoded).max(dim=2)
+        return scores, encoded.extras["choices"].gather(1, places)
 
     def token_losses(self, decoded: Decoded, encoded: Encoded, labels: Tensor) -> Tensor:
         if self.options.source_vocabulary:
