@@ -31,5 +31,6 @@ test-gpu: $(INSTALLED)
 # Needs no network: the models have random weights, and without DOCIE_BENCH_DATA the text is synthetic.
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/pair_models.py --encoder random:roberta-large
-	$(BIN)/python benchmarks/generative_models.py --encoder random:bart-base
+	$(BIN)/python benchmarks/generative_models.py --encoder random:bart-base --model tempgen
+	$(BIN)/python benchmarks/generative_models.py --encoder random:bart-base --model tanl
 	$(BIN)/python benchmarks/limits.py overhead entities

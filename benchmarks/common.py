@@ -18,7 +18,7 @@ from docie_bench.adapters.download import cache_folder
 from docie_bench.files.writing import staged
 from docie_bench.training.recipe import make_recipe
 from docie_bench.zoo import MODELS
-from docie_bench.zoo.hardware import Hardware, keep_freed_memory
+from docie_bench.zoo.hardware import Hardware, keep_freed_memory, release_freed_memory
 
 _LARGE = {
     "hidden_size": 1024,
@@ -110,9 +110,8 @@ def build(model, dataset, encoder, preset="paper", precision="auto", **changes):
         MODELS[model].extractor_class().create(recipe.encoder, benchmark.schema, recipe.options)
     )
     if benchmark.schema.task == "relations":
-        extractor.network.classifier.bias.data[0] = (
-            5  # as after training, few pairs pass the threshold
-        )
+        # As after training, few pairs pass the threshold.
+        extractor.network.classifier.bias.data[0] = 5
     return extractor.use(Hardware.choose(precision=precision)), recipe
 
 
@@ -123,6 +122,20 @@ def peak_gigabytes():
     if status.exists():  # getrusage would start from the parent's size on Linux
         return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) * 1024 / 1e9
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+
+
+def working_gigabytes(work):
+    """How far memory rises above what is held already. None where a peak cannot be reset."""
+    if torch.cuda.is_available():
+        torch.cuda.reset_peak_memory_stats()
+    elif (reset := Path("/proc/self/clear_refs")).exists():
+        release_freed_memory()
+        reset.write_text("5")
+    else:
+        return None
+    before = peak_gigabytes()
+    work()
+    return peak_gigabytes() - before
 
 
 def examples_of(extractor, documents):

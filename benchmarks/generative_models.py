@@ -1,10 +1,10 @@
-"""TempGen beside transformers' plain BART, and batching by length beside padding to the limit."""
+"""TempGen or TANL beside transformers' BART, and batching by length beside padding to 512."""
 
 import argparse
 from random import Random
 
 import torch
-from common import build, in_batches, muc_documents, peak_gigabytes
+from common import build, in_batches, muc_documents, working_gigabytes
 from tabulate import tabulate
 from timing import take_turns
 from torch.nn import functional
@@ -31,11 +31,14 @@ def padded_to_the_limit(tensors, source, target):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--encoder", default="facebook/bart-base")
+    parser.add_argument("--model", choices=["tempgen", "tanl"], default="tempgen")
     parser.add_argument("--batches", type=int, default=4)
     parser.add_argument("--batch-size", type=int, default=4)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3 if torch.cuda.is_available() else 1)
     arguments = parser.parse_args()
-    extractor, recipe = build("tempgen", "muc4", arguments.encoder, batch_size=arguments.batch_size)
+    extractor, recipe = build(
+        arguments.model, "muc4", arguments.encoder, batch_size=arguments.batch_size
+    )
     network, hardware = extractor.network, extractor.hardware
     source, documents = muc_documents()
     bart = AutoModelForSeq2SeqLM.from_pretrained(recipe.encoder).to(hardware.device)
@@ -93,16 +96,15 @@ def main():
                 assert output.shape[1] == OUTPUT_LENGTH + 1
 
     at_limit = [padded_to_the_limit(extractor.tensors(b), 512, longest_target) for b in shuffled]
-    seconds = take_turns(
-        {
-            "train": lambda: train(network, map(extractor.tensors, batches)),
-            "train BART": lambda: train(bart, map(for_bart, batches)),
-            "train padded": lambda: train(network, at_limit),
-            "search": search,
-            "search BART": search_with_bart,
-        },
-        arguments.rounds,
-    )
+    work = {
+        "train": lambda: train(network, map(extractor.tensors, batches)),
+        "train BART": lambda: train(bart, map(for_bart, batches)),
+        "train padded": lambda: train(network, at_limit),
+        "search": search,
+        "search BART": search_with_bart,
+    }
+    seconds = take_turns(work, arguments.rounds)
+    memory = {name: working_gigabytes(own) for name, own in work.items()}
     print(f"{arguments.encoder}, {len(examples)} {source} documents")
     print(f"{hardware.describe()}, {hardware.precision}\n")
     comparisons = [
@@ -110,12 +112,13 @@ def main():
         (f"beam search of {OUTPUT_LENGTH} tokens, beside plain BART", "search", "search BART"),
         (f"by length, beside padding to 512 and {longest_target}", "train", "train padded"),
     ]
+    speed = {name: len(examples) / own for name, own in seconds.items()}
     rows = [
-        [name, len(examples) / seconds[a], len(examples) / seconds[b], seconds[b] / seconds[a]]
+        [name, speed[a], speed[b], speed[a] / speed[b], memory[a], memory[b]]
         for name, a, b in comparisons
     ]
-    print(f"Peak memory of all five together: {peak_gigabytes():.1f} GB")
-    print(tabulate(rows, ["TempGen", "documents/s", "other", "ratio"], floatfmt=".2f"))
+    headers = [arguments.model, "documents/s", "other", "ratio", "working GB", "other"]
+    print(tabulate(rows, headers, floatfmt=".2f"))
 
 
 if __name__ == "__main__":

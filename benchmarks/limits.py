@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -92,21 +93,17 @@ def drafts(model):
     ways = {
         "drafted": lambda: [drafted.infer([example])[0] for example in examples],
         "token by token, in one batch": lambda: plain.infer(examples),
-        "token by token, one window at a time": lambda: [
-            plain.infer([example])[0] for example in examples
-        ],
+        "token by token, window by window": lambda: [plain.infer([e])[0] for e in examples],
     }
-    seconds = {}
-    for name, way in ways.items():
-        start = time.perf_counter()
-        with torch.no_grad():
-            outputs[name] = way()
-        seconds[name] = time.perf_counter() - start
+
+    @torch.no_grad()
+    def search(name):
+        outputs[name] = ways[name]()
+
+    seconds = take_turns({name: partial(search, name) for name in ways}, 2)
+    for name, own in seconds.items():
         same = outputs[name] == outputs["drafted"]
-        print(
-            f"{name}: {seconds[name]:.1f} s, {seconds[name] / seconds['drafted']:.1f}x;",
-            f"same output: {same}",
-        )
+        print(f"{name}: {own:.1f} s, {own / seconds['drafted']:.1f}x; same output: {same}")
 
 
 def compiled(_):

@@ -8,7 +8,7 @@ import plain_pairs
 import torch
 from common import build, examples_of, in_batches, peak_gigabytes, redocred_documents
 from tabulate import tabulate
-from timing import take_turns
+from timing import profile, take_turns
 
 from docie_bench.training.trainer import make_optimizer
 from docie_bench.training.updates import Updates
@@ -81,6 +81,7 @@ def main():
     )
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--no-memory", action="store_true", help="skip the peak-memory processes")
+    parser.add_argument("--profile", action="store_true", help="also time prediction's operations")
     parser.add_argument("--memory-of", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     on_a_cpu = 2 if "large" in arguments.encoder else 32
@@ -104,7 +105,10 @@ def main():
         for side in () if arguments.no_memory else peaks:
             command = [sys.executable, *sys.argv, "--memory-of", model, side]
             peaks[side] = subprocess.check_output(command, text=True).split()
-        seconds = take_turns(workloads(model, arguments), arguments.rounds)
+        work = workloads(model, arguments)
+        seconds = take_turns(work, arguments.rounds)
+        for side in peaks if arguments.profile else ():
+            print(f"{model}, {side} prediction: {profile(work['predict', side])}\n")
         for number, task in enumerate(("predict", "train")):
             fast, plain = (
                 arguments.documents

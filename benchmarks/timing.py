@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections import Counter
 
 
 def take_turns(contenders, rounds):
@@ -16,3 +17,13 @@ def take_turns(contenders, rounds):
             work()
             seconds[name].append(time.perf_counter() - start)
     return {name: statistics.median(own[1:]) for name, own in seconds.items()}
+
+
+def profile(work):
+    """The operations that take most of a callable's time on the host."""
+    import torch
+
+    with torch.profiler.profile() as profiler:
+        work()
+    times = Counter({row.key: row.self_cpu_time_total for row in profiler.key_averages()})
+    return ", ".join(f"{name} {own / times.total():.0%}" for name, own in times.most_common(8))
