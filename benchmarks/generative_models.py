@@ -72,10 +72,8 @@ def main():
         )
         return inputs | ({"labels": labels} if with_labels else {})
 
-    @torch.no_grad()
     def search():
-        network.eval()
-        with hardware.autocast():
+        with extractor.predicting():
             for batch in batches:
                 beam_search(
                     network,

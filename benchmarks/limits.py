@@ -96,9 +96,9 @@ def drafts(model):
         "token by token, window by window": lambda: [plain.infer([e])[0] for e in examples],
     }
 
-    @torch.no_grad()
     def search(name):
-        outputs[name] = ways[name]()
+        with drafted.predicting():  # holds for both models
+            outputs[name] = ways[name]()
 
     seconds = take_turns({name: partial(search, name) for name in ways}, 2)
     for name, own in seconds.items():

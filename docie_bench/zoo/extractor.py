@@ -4,8 +4,8 @@ import copy
 import shutil
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -21,6 +21,7 @@ from docie_bench.errors import DocieError, quote
 from docie_bench.files.writing import json_text, refuse_existing, staged
 from docie_bench.zoo import pretrained
 from docie_bench.zoo.batching import within_budget
+from docie_bench.zoo.fixed_weights import fixed_weights
 from docie_bench.zoo.hardware import Hardware
 from docie_bench.zoo.saved import FORMAT_VERSION, SEEN_FILE, SavedModel, ordered_schema
 from docie_bench.zoo.spec import checked_settings
@@ -168,11 +169,10 @@ class Extractor(ABC, Generic[Example]):
         examples = [example for _, own in prepared for example in own]
         owners = [document.id for document, own in prepared for _ in own]
         outputs: dict[int, Any] = {}
-        self.network.eval()
         bar = tqdm(
             desc="predicting", total=len(examples), leave=False, disable=not progress or None
         )
-        with torch.no_grad(), self.hardware.autocast(), bar:
+        with self.predicting(), bar:
             for batch in self.prediction_batches(examples):
                 own = self._infer_what_fits([(examples[i], owners[i]) for i in batch])
                 outputs.update(zip(batch, own, strict=True))
@@ -182,6 +182,13 @@ class Extractor(ABC, Generic[Example]):
             self.decode(document, own, [next(in_order) for _ in own], losses)
             for document, own in prepared
         ]
+
+    @contextmanager
+    def predicting(self) -> Iterator[None]:
+        """The state that `infer` runs in."""
+        self.network.eval()
+        with fixed_weights(), self.hardware.autocast():
+            yield
 
     def _infer_what_fits(self, batch: Sequence[tuple[Example, str]]) -> list[Any]:
         with suppress(torch.OutOfMemoryError):

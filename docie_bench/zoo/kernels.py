@@ -1,4 +1,4 @@
-"""Attention and dropout, each by the quickest route that the device has."""
+"""Attention, dropout and linear layers, each by the quickest route that the device has."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
+
+from docie_bench.zoo.fixed_weights import linear
 
 _BLOCK_SCORES = 2**21  # attention scores that stay in a CPU's cache
 _FEW_QUERIES = 16  # such as a document's beams
@@ -31,11 +33,15 @@ class Dropout(nn.Dropout):
         return dropout(input, self.p) if self.training else input
 
 
-def use_quick_dropout(network: nn.Module) -> None:
-    for module in list(network.modules()):
-        for name, child in module.named_children():
-            if type(child) is nn.Dropout:
-                setattr(module, name, Dropout(child.p))
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias, compute_dtype(input))
+
+
+def use_quick_layers(network: nn.Module) -> None:
+    quicker: dict[type, type] = {nn.Dropout: Dropout, nn.Linear: Linear}
+    for module in network.modules():
+        module.__class__ = quicker.get(type(module), type(module))
 
 
 def recomputing(function: Callable[..., Any], recompute: bool) -> Callable[..., Any]:

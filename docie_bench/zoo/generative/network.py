@@ -10,9 +10,10 @@ from transformers import AutoModelForSeq2SeqLM, PreTrainedModel
 from transformers import initialization as init
 
 from docie_bench.zoo.extractor import ExtractorConfig
+from docie_bench.zoo.fixed_weights import linear
 from docie_bench.zoo.generative.specs import GenerativeOptions
 from docie_bench.zoo.generative.stacks import STACKS, KeysAndValues
-from docie_bench.zoo.kernels import additive_mask, compute_dtype, recomputing
+from docie_bench.zoo.kernels import additive_mask, compute_dtype, recomputing, use_quick_layers
 from docie_bench.zoo.pretrained import config_from
 
 _RECOMPUTE_ABOVE = 4096  # source pieces of one document; beyond, activations take gigabytes
@@ -102,6 +103,7 @@ class GenerativeNetwork(PreTrainedModel):
             self.vocabulary.tables(head)[0].requires_grad_(options.train_embeddings)
         self._cast_head: Tensor | None = None
         self.add_parameters()
+        use_quick_layers(self)
         self.post_init()
 
     def add_parameters(self) -> None:
@@ -185,9 +187,8 @@ class GenerativeNetwork(PreTrainedModel):
                 self._cast_head = cast = words.to(dtype)
             words = cast
         states = states * self.config.output_scale
-        return torch.cat(
-            [functional.linear(states, table) for table in (words, markers)], dim=-1
-        ).float()
+        logits = [linear(states, table, None, dtype) for table in (words, markers)]
+        return torch.cat(logits, dim=-1).float()
 
     def log_probabilities(self, decoded: Decoded, encoded: Encoded) -> Tensor:
         """Of every next token: (documents, beams x tokens, vocabulary)."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from docie_bench.zoo.fixed_weights import linear, once
 from docie_bench.zoo.pairs.batch import Batch
 from docie_bench.zoo.pairs.codec import THRESHOLD
 
@@ -39,7 +40,8 @@ class _GroupedBilinear(torch.autograd.Function):
         ctx.save_for_backward(heads, tails, weight)
         logits = heads.new_zeros(heads.shape[1], weight.shape[1], dtype=torch.float32)
         for group, pairs in _blocks(heads):
-            logits[pairs] += _outer(heads[group, pairs], tails[group, pairs]) @ weight[group].T
+            products = _outer(heads[group, pairs], tails[group, pairs])
+            logits[pairs] += linear(products, weight[group], None, weight.dtype)
         return logits
 
     @staticmethod
@@ -61,7 +63,6 @@ class PairClassifier(nn.Module):
     def __init__(self, hidden: int, width: int, block: int, classes: int, context: bool) -> None:
         super().__init__()
         self.block = block
-        self._cast_weight: Tensor | None = None
         # Eq. 6 and 7 side by side, split by input so that nothing is projected once per pair.
         self.entity = nn.Linear(hidden, 2 * width)
         self.context = nn.Linear(hidden, 2 * width, bias=False) if context else None
@@ -77,7 +78,7 @@ class PairClassifier(nn.Module):
         shared = None
         if self.context is not None and contexts is not None:
             shared = self.context(contexts.flatten(0, 1))
-        weight, logits = self._weight_in(as_head.dtype), []
+        weight, logits = once((self, as_head.dtype), lambda: self._weight_in(as_head.dtype)), []
         chunks = (
             indices.split(_PAIRS_AT_ONCE)
             for indices in (batch.heads, batch.tails, batch.pair_links)
@@ -91,20 +92,11 @@ class PairClassifier(nn.Module):
             logits.append(padded[: len(heads)])
         return functional.pad(torch.cat(logits) + self.bias[1:] - self.bias[THRESHOLD], (1, 0))
 
-    def train(self, mode: bool = True) -> Self:
-        self._cast_weight = None  # every prediction begins with eval(), which comes here
-        return super().train(mode)
-
     def _weight_in(self, dtype: torch.dtype) -> Tensor:
         """Each relation's weights less the threshold class's: one class fewer to multiply."""
-        kept = None if torch.is_grad_enabled() else self._cast_weight
-        if kept is not None and kept.dtype == dtype:
-            return kept
         threshold, relations = self.weight.split([1, self.weight.shape[1] - 1], dim=1)
         # Not a subtraction, whose backward pass would negate the whole gradient.
-        weight = (relations + threshold.neg()).to(dtype)
-        self._cast_weight = None if torch.is_grad_enabled() else weight
-        return weight
+        return (relations + threshold.neg()).to(dtype)
 
     def _grouped(self, sides: Tensor) -> Tensor:
         # Padded so that there are few distinct shapes, and few kernels to compile.

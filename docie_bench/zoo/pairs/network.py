@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedConfig, PreTrainedModel
 from transformers import initialization as init
 
-from docie_bench.zoo.kernels import use_quick_dropout
+from docie_bench.zoo.kernels import use_quick_layers
 from docie_bench.zoo.pairs.batch import Batch
 from docie_bench.zoo.pairs.classifier import PairClassifier, adaptive_threshold_loss
 from docie_bench.zoo.pairs.specs import PairOptions
@@ -24,7 +24,6 @@ class PairNetwork(PreTrainedModel):
         encoder_config.hidden_dropout_prob = self.options.dropout
         encoder_config.attention_probs_dropout_prob = self.options.attention_dropout
         self.encoder = AutoModel.from_config(encoder_config, add_pooling_layer=False)
-        use_quick_dropout(self.encoder)
         self.encoder.get_input_embeddings().requires_grad_(self.options.train_embeddings)
         self.classifier = PairClassifier(
             encoder_config.hidden_size,
@@ -34,6 +33,7 @@ class PairNetwork(PreTrainedModel):
             context=self.options.pair_context,
         )
         self.add_pooling(encoder_config)
+        use_quick_layers(self)
         self.post_init()
 
     @property
