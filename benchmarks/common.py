@@ -18,7 +18,8 @@ from docie_bench.adapters.download import cache_folder
 from docie_bench.files.writing import staged
 from docie_bench.training.recipe import make_recipe
 from docie_bench.zoo import MODELS
-from docie_bench.zoo.hardware import Hardware, keep_freed_memory, release_freed_memory
+from docie_bench.zoo.hardware import Hardware
+from docie_bench.zoo.memory import keep_freed_memory, release_freed_memory
 
 _LARGE = {
     "hidden_size": 1024,

@@ -18,6 +18,10 @@ RESULT_FILE = "result.json"
 Figures = dict[str, int | float]
 
 
+def percent(value: float | None) -> str:
+    return "" if value is None else f"{100 * value:.2f}"
+
+
 class SplitRecord(Struct, frozen=True):
     name: str
     documents: int
@@ -89,6 +93,13 @@ class Result(Struct, frozen=True, kw_only=True):
     @property
     def main_score(self) -> str:
         return METRICS[self.metric].main_score
+
+    @property
+    def headline(self) -> dict[str, float]:
+        """The main score with its precision and recall, and Ign F1 if there is one."""
+        prefix = self.main_score.removesuffix("f1")
+        keys = (f"{prefix}precision", f"{prefix}recall", self.main_score, "ign_f1")
+        return {key: self.scores[key] for key in keys if key in self.scores}
 
     @classmethod
     def unscored(cls, dataset: str, split: SplitRecord, metric: str, note: str) -> "Result":

@@ -5,6 +5,7 @@ import msgspec
 
 from docie_bench.cli import options, printing
 from docie_bench.reports.comparison import compare
+from docie_bench.results import percent
 
 
 @click.command("compare")
@@ -22,11 +23,9 @@ def command(as_json: bool, **given: Any) -> None:
         rows = [
             {
                 "System": s.name,
-                comparison.score: printing.percent(s.score),
+                comparison.score: percent(s.score),
                 "95% interval": printing.interval(s.interval),
-                "Seeds": f"± {printing.percent(s.seed_deviation)} ({s.seeds})"
-                if s.seeds > 1
-                else "",
+                "Seeds": f"± {percent(s.seed_deviation)} ({s.seeds})" if s.seeds > 1 else "",
                 "Difference": "" if s.difference is None else f"{100 * s.difference:+.2f}",
                 "Its interval": printing.interval(s.difference_interval),
                 "p": "" if s.p_value is None else f"{s.p_value:.4f}",

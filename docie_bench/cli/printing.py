@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from docie_bench.reports.comparison import intervals
-from docie_bench.results import Result
+from docie_bench.results import Result, percent
 
 _SCORE_KEY = re.compile(r"(.*?)[._]?(precision|recall|f1)")
 _MEASURES = ("precision", "recall", "f1")
@@ -33,10 +33,6 @@ def print_table(
 def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
         click.echo(f"Note: {note}", err=True)
-
-
-def percent(value: float | None) -> str:
-    return "" if value is None else f"{100 * value:.2f}"
 
 
 def interval(ends: tuple[float, float] | None) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from docie_bench.cli import options, printing
-from docie_bench.results import Result
+from docie_bench.results import Result, percent
 from docie_bench.training import runs
 from docie_bench.training.plan import Plan
 
@@ -143,7 +143,7 @@ def _print_seeds(results: Sequence[Result], seeds: Sequence[int], as_json: bool)
         click.echo(f"Mean ± sample standard deviation over seeds {', '.join(map(str, seeds))}\n")
         printing.print_scores(
             {
-                k: f"{printing.percent(means[k])} ± {printing.percent(deviations[k])}"
+                k: f"{percent(means[k])} ± {percent(deviations[k])}"
                 for k in printing.shown_scores(results[0])
             },
             {},

@@ -6,7 +6,7 @@ import click
 
 from docie_bench.cli import options, printing
 from docie_bench.reports.comparison import intervals, merged_notes
-from docie_bench.results import Result, finished_runs
+from docie_bench.results import Result, finished_runs, percent
 from docie_bench.scoring import Scorer, as_the_runs_did
 
 
@@ -61,7 +61,7 @@ def _print_together(results: Mapping[str, Result], main_score: str, resamples: i
         keys = list(dict.fromkeys([f"{prefix}precision", f"{prefix}recall", main_score, *others]))
         rows = []
         for path, result in own.items():
-            cells = [(key, printing.percent(result.scores.get(key))) for key in keys]
+            cells = [(key, percent(result.scores.get(key))) for key in keys]
             cells.insert(
                 3, ("95% interval", printing.interval(intervals(result, resamples).get(main_score)))
             )

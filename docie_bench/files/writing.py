@@ -23,6 +23,13 @@ def refuse_existing(path: Path) -> None:
         raise DocieError(f"{path} exists already. Choose another name, or remove it first.")
 
 
+def _flush(path: Path) -> None:
+    """Or a machine that loses power could keep the new name without its content."""
+    for own in filter(Path.is_file, (path, *path.rglob("*"))):
+        with own.open("r+b") as file:
+            os.fsync(file.fileno())
+
+
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """Give a path to write a file or folder at, which takes the place of `path` on success."""
@@ -31,6 +38,7 @@ def staged(path: Path) -> Iterator[Path]:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield draft
+        _flush(draft)
         draft.replace(target)
     except OSError as error:
         raise DocieError(

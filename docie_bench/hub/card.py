@@ -9,10 +9,7 @@ from docie_bench.results import Result, RunRecord
 def model_card(
     repo_id: str, result: Result, run: RunRecord, task: str, language: str | None
 ) -> str:
-    encoder = run.recipe["encoder"]
-    prefix = result.main_score.removesuffix("f1")
-    keys = (f"{prefix}precision", f"{prefix}recall", result.main_score, "ign_f1")
-    scores = {key: result.scores[key] for key in keys if key in result.scores}
+    encoder, scores = run.recipe["encoder"], result.headline
     evaluations = [
         EvalResult(
             task_type=f"document-level-{task}",

@@ -64,7 +64,7 @@ class Predictions:
         # Read through once first, so that a fault in the last record costs no model time.
         self._size = sum(1 for _ in _read(inputs))
         from docie_bench.zoo.extractor import Extractor  # torch takes seconds to load
-        from docie_bench.zoo.hardware import limit_kernel_cache
+        from docie_bench.zoo.memory import limit_kernel_cache
 
         limit_kernel_cache()
         self._extractor = Extractor.from_pretrained(
@@ -74,7 +74,7 @@ class Predictions:
         self.columns = columns(saved.schema)
 
     def __iter__(self) -> Iterator[Row]:
-        from docie_bench.zoo.hardware import release_freed_memory
+        from docie_bench.zoo.memory import release_freed_memory
 
         losses, schema, facts = Counter[str](), self._extractor.schema, 0
         at_once = _DOCUMENTS_AT_ONCE[self._extractor.hardware.device] * distributed.world_size()

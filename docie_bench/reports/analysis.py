@@ -88,16 +88,11 @@ def analyze(
             "There is no plot by training frequency: it needs training documents (--train)."
         )
 
-    prefix = result.main_score.removesuffix("f1")
     page = render(
         "analysis.html",
         name=Path(predictions).name,
         result=result,
-        headline=[
-            k
-            for k in (f"{prefix}precision", f"{prefix}recall", result.main_score, "ign_f1")
-            if k in result.scores
-        ],
+        headline=list(result.headline),
         intervals=intervals(result),
         notes=notes,
         kinds=Counter(finding.kind for _, findings in judged for finding in findings).most_common(),

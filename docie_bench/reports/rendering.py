@@ -7,6 +7,8 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from docie_bench.results import percent
+
 _LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -41,10 +43,6 @@ def markdown(text: object) -> str:
 def link(url: str) -> str:
     """A web address that is safe inside a link; nothing for any other kind."""
     return quote(url, safe=":/?#&=%+,;@") if re.match(r"https?://", url) else ""
-
-
-def percent(value: float | None) -> str:
-    return "" if value is None else f"{100 * value:.2f}"
 
 
 @cache

@@ -26,7 +26,8 @@ from docie_bench.training.trainer import ExtractorTrainer
 from docie_bench.training.updates import Updates
 from docie_bench.zoo import pretrained
 from docie_bench.zoo.extractor import Extractor, Losses
-from docie_bench.zoo.hardware import Hardware, keep_freed_memory
+from docie_bench.zoo.hardware import Hardware
+from docie_bench.zoo.memory import keep_freed_memory, needing_memory
 
 logger = logging.getLogger(__name__)
 
@@ -94,15 +95,19 @@ def _train(
         remove(folder.model)
         with staged(folder.model) as draft:
             shutil.copytree(supervisor.best_model, draft)
+        supervisor.save_progress(folder.checkpoints)
 
     supervisor = Supervisor(updates, folder.checkpoints, evaluate, save_every, advice)
-    try:
-        with pretrained.quiet():
+    if supervisor.is_over:
+        logger.info("Resuming after the last step.")
+        return supervisor.progress
+    with supervisor.interrupts, pretrained.quiet(), needing_memory("the weights and the optimiser"):
+        try:
             trainer = ExtractorTrainer(updates, supervisor)
             trainer.train(str(supervisor.checkpoint) if supervisor.checkpoint else None)
-    finally:
-        supervisor.bar.close()
-    distributed.on_main(keep_best)
+        finally:
+            supervisor.bar.close()
+        distributed.on_main(keep_best)
     return replace(supervisor.progress, seconds=supervisor.seconds)
 
 

@@ -15,9 +15,10 @@ from tqdm import tqdm
 from transformers import TrainerCallback
 
 from docie_bench.errors import DocieError
-from docie_bench.files.writing import remove
+from docie_bench.files.writing import remove, write_text
 from docie_bench.results import Figures
 from docie_bench.training import distributed
+from docie_bench.training.interrupts import Interrupts
 from docie_bench.training.updates import Updates
 
 logger = logging.getLogger(__name__)
@@ -59,8 +60,10 @@ class Supervisor(TrainerCallback):
         self.checkpoint = max(saved, key=lambda path: int(path.name.split("-")[1]), default=None)
         precision = updates.extractor.hardware.precision
         self.progress = Progress(precision)
-        if self.checkpoint:
-            stored = (self.checkpoint / _PROGRESS_FILE).read_bytes()
+        self.is_over = (folder / _PROGRESS_FILE).exists()
+        """The training ended, and the run was interrupted while it predicted the test split."""
+        if latest := folder if self.is_over else self.checkpoint:
+            stored = (latest / _PROGRESS_FILE).read_bytes()
             self.progress = msgspec.json.decode(stored, type=Progress)
         if self.progress.precision != precision:
             raise DocieError(
@@ -74,6 +77,7 @@ class Supervisor(TrainerCallback):
         self._unread_losses: list[Tensor] = []
         self._step_times: list[float] = []
         self.bar: Any = tqdm(disable=True)
+        self.interrupts = Interrupts()
 
     @property
     def best_model(self) -> Path:
@@ -88,7 +92,7 @@ class Supervisor(TrainerCallback):
 
     def save_progress(self, folder: Path) -> None:
         self.progress.seconds = self.seconds
-        (folder / _PROGRESS_FILE).write_bytes(msgspec.json.encode(self.progress))
+        write_text(folder / _PROGRESS_FILE, msgspec.json.encode(self.progress).decode())
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.global_step:
@@ -135,18 +139,17 @@ class Supervisor(TrainerCallback):
         self._saved_best = self.best_model
         distributed.on_main(self._prune)
         self._last_save = time.monotonic()
+        self.interrupts.deliver()
 
     def _prune(self) -> None:
         """Keep the latest checkpoint, the best model as it knows it, and the best model now."""
-        for path in set(self.folder.glob("*")) - {
-            self.checkpoint,
-            self._saved_best,
-            self.best_model,
-        }:
+        kept = {self.checkpoint, self._saved_best, self.best_model, self.folder / _PROGRESS_FILE}
+        for path in set(self.folder.glob("*")) - kept:
             remove(path)
 
     def _is_time_to_save(self, step: int) -> bool:
-        if not distributed.on_main(lambda: time.monotonic() - self._last_save >= self.save_every):
+        is_due = distributed.on_main(lambda: time.monotonic() - self._last_save >= self.save_every)
+        if not (self.interrupts.is_pending() or is_due):
             return False
         self._check_health(step)
         return True

@@ -18,8 +18,7 @@ from docie_bench.files.writing import write_text
 from docie_bench.metrics.fingerprint import fingerprint
 from docie_bench.reports.comparison import compare_results
 from docie_bench.reports.plots import Dot, dot_plot
-from docie_bench.reports.rendering import percent
-from docie_bench.results import Result
+from docie_bench.results import Result, percent
 from docie_bench.scoring import open_dataset
 from docie_bench.training import distributed, runs
 from docie_bench.training.plan import Plan, check_task

@@ -21,6 +21,7 @@ from docie_bench.training.updates import Updates
 from docie_bench.zoo import pretrained
 from docie_bench.zoo.batching import within_budget
 from docie_bench.zoo.extractor import Extractor
+from docie_bench.zoo.memory import is_out_of_memory
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ class ExtractorTrainer(Trainer):
         self.extractor, recipe = updates.extractor, updates.recipe
         self.token_budget = recipe.token_budget
         hardware = self.extractor.hardware
+        is_several_cpus = distributed.world_size() > 1 and hardware.device == "cpu"
         arguments = OneDeviceArguments(
             output_dir=str(supervisor.folder),
             num_train_epochs=recipe.epochs,
@@ -69,9 +71,7 @@ class ExtractorTrainer(Trainer):
             report_to="none",
             ddp_find_unused_parameters=False,
             ddp_broadcast_buffers=False,
-            ddp_backend="gloo"
-            if distributed.world_size() > 1 and hardware.device == "cpu"
-            else None,
+            ddp_backend="gloo" if is_several_cpus else None,
         )
         # Or a default in the user's accelerate configuration would outrank the recorded precision.
         arguments.mixed_precision = "no" if hardware.precision == "fp32" else hardware.precision
@@ -122,10 +122,11 @@ class ExtractorTrainer(Trainer):
                 loss = None
                 try:
                     loss = model(**self.extractor.tensors([examples[i] for i in batch]))["loss"]
-                    self.accelerator.backward(
-                        loss * share * processes
-                    )  # DDP divides by their number
-                except torch.OutOfMemoryError:
+                    # DDP divides by the number of processes.
+                    self.accelerator.backward(loss * share * processes)
+                except Exception as error:
+                    if not is_out_of_memory(error):
+                        raise
                     # Once gradients are being exchanged, the other processes cannot start again.
                     self._shrink(batch, can_retry=not is_exchanging or loss is None)
                     return None

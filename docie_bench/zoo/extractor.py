@@ -5,13 +5,12 @@ import shutil
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
-import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
@@ -23,6 +22,7 @@ from docie_bench.zoo import pretrained
 from docie_bench.zoo.batching import within_budget
 from docie_bench.zoo.fixed_weights import fixed_weights
 from docie_bench.zoo.hardware import Hardware
+from docie_bench.zoo.memory import is_out_of_memory, needing_memory
 from docie_bench.zoo.saved import FORMAT_VERSION, SEEN_FILE, SavedModel, ordered_schema
 from docie_bench.zoo.spec import checked_settings
 
@@ -138,7 +138,8 @@ class Extractor(ABC, Generic[Example]):
 
     def use(self, hardware: Hardware) -> Self:
         self.hardware = hardware
-        self.network.to(hardware.device)
+        with needing_memory("the model's weights"):
+            self.network.to(hardware.device)
         return self
 
     def tensors(self, examples: Sequence[Example]) -> dict[str, Tensor]:
@@ -191,12 +192,15 @@ class Extractor(ABC, Generic[Example]):
             yield
 
     def _infer_what_fits(self, batch: Sequence[tuple[Example, str]]) -> list[Any]:
-        with suppress(torch.OutOfMemoryError):
+        try:
             return self.infer([example for example, _ in batch])
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
         if len(batch) == 1:
             raise DocieError(
                 f"Out of memory on document {quote(batch[0][1])} alone. "
-                "Use --device cpu, or a device with more memory."
+                "Split the document, or use a device with more memory."
             )
         half = len(batch) // 2
         return self._infer_what_fits(batch[:half]) + self._infer_what_fits(batch[half:])

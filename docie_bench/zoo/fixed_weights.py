@@ -50,9 +50,10 @@ def _can_pack(dtype: torch.dtype) -> bool:
 def linear(states: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
     """`functional.linear`, whose CPU kernel rearranges the weight on every call, in `dtype`.
 
-    These are the operators that torch.compile lowers a frozen layer to.
+    These are the operators that torch.compile lowers a frozen layer to; it cannot take them in.
     """
-    if _kept.get() is None or not states.is_cpu or not _can_pack(dtype):
+    is_fixed = not torch.compiler.is_compiling() and _kept.get() is not None
+    if not (is_fixed and states.is_cpu and _can_pack(dtype)):
         return functional.linear(states, weight, bias)
 
     def pack() -> tuple[Tensor, Tensor | None, Tensor]:

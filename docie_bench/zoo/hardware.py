@@ -1,6 +1,5 @@
 """Choosing a device and a precision by asking the hardware."""
 
-import ctypes
 import os
 import platform
 from pathlib import Path
@@ -56,30 +55,6 @@ def has_bf16(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu._is_avx512_bf16_supported())
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed memory for the rest of the process.
-
-    By default it hands large tensors back to the system, and every step pays to fault them in.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_threshold, 2**25)
-
-
-def release_freed_memory() -> None:
-    """Hand glibc's free pages back, which otherwise pile up as tensors of new sizes come."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-def limit_kernel_cache() -> None:
-    """oneDNN keeps a compiled kernel for each of up to 1,024 shapes. Read at its first use."""
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "128")
 
 
 def _processor() -> str:

@@ -1,6 +1,7 @@
 """Runs that are killed, run out of disk or memory, or diverge."""
 
 import errno
+import re
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import torch
 from tiny_models import SMALL_HEAD, build
 
 import docie_bench
-from docie_bench import DocieError, Plan, Result
+from docie_bench import DocieError, Extractor, Plan, Result
 from docie_bench.training.supervisor import Supervisor
 from docie_bench.training.trainer import ExtractorTrainer
 from docie_bench.zoo.pairs.atlop import AtlopNetwork
@@ -92,7 +93,7 @@ def test_killed_at_random_moments_it_ends_as_an_unbroken_run(model, encoders, in
 
 @pytest.fixture
 def train(encoders, tmp_path):
-    def run(name, split="train[:12]", precision="fp32", **changes):
+    def run(name, split="train[:12]", precision="fp32", save_every=0, **changes):
         settings = {
             "encoder": encoders["bert"],
             "epochs": 2,
@@ -109,9 +110,8 @@ def train(encoders, tmp_path):
             dev="dev[:2]",
             test="test[:2]",
         )
-        docie_bench.run_seeds(
-            plan, [1], output=tmp_path / name, device="cpu", precision=precision, save_every=0
-        )
+        hardware = {"device": "cpu", "precision": precision}
+        docie_bench.run_seeds(plan, [1], output=tmp_path / name, save_every=save_every, **hardware)
         return tmp_path / name
 
     return run
@@ -158,6 +158,51 @@ def test_after_ctrl_c_only_the_same_recipe_and_data_resume(train, monkeypatch):
     assert "Resuming after step 2" in (train("run") / "log.txt").read_text()
 
 
+def signal_at(patch, owner, method, call, *numbers):
+    original, calls = getattr(owner, method), iter(range(1, 10**6))
+
+    def signalled(*args, **kwargs):
+        for number in numbers if next(calls) == call else ():
+            signal.raise_signal(number)
+        return original(*args, **kwargs)
+
+    patch.setattr(owner, method, signalled)
+
+
+@pytest.fixture
+def stopping_signals():
+    """Both raise KeyboardInterrupt, however pytest was started."""
+    numbers = signal.SIGINT, signal.SIGTERM
+    before = [signal.signal(number, signal.default_int_handler) for number in numbers]
+    yield
+    assert all(signal.getsignal(number) is signal.default_int_handler for number in numbers)
+    for pair in zip(numbers, before, strict=True):
+        signal.signal(*pair)
+
+
+@pytest.mark.parametrize(
+    ("method", "call", "numbers", "resumed"),
+    [
+        ((ExtractorTrainer, "training_step"), 2, [signal.SIGINT], ["after step 2 of 6."]),
+        ((ExtractorTrainer, "training_step"), 3, [signal.SIGTERM] * 2, ["after step 3 of 6."]),
+        ((ExtractorTrainer, "training_step"), 6, [signal.SIGINT], ["after step 6 of 6."]),
+        ((ExtractorTrainer, "training_step"), 2, [signal.SIGINT] * 2, []),
+        ((Extractor, "annotate"), 1, [signal.SIGTERM], ["after step 3 of 6."]),
+        ((Extractor, "annotate"), 3, [signal.SIGINT], ["after the last step."]),
+    ],
+    ids=["mid-epoch", "two SIGTERMs", "last step", "two Ctrl-Cs", "on dev", "on test"],
+)
+@pytest.mark.usefixtures("stopping_signals")
+def test_a_signal_loses_no_step(method, call, numbers, resumed, train, monkeypatch):
+    signal_at(monkeypatch, *method, call, *numbers)
+    with pytest.raises(KeyboardInterrupt):
+        train("run", save_every=3600)
+    folder, unbroken = train("run", save_every=3600), train("unbroken")
+    assert re.findall("Resuming (.*)", (folder / "log.txt").read_text()) == resumed
+    assert outputs(folder) == outputs(unbroken)
+    assert Result.load(folder).run.epochs == Result.load(unbroken).run.epochs
+
+
 def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(train, tmp_path, monkeypatch):
     step = ExtractorTrainer.training_step
 
@@ -183,7 +228,7 @@ def memory_for(documents, monkeypatch):
 
     def limited(self, batch):
         if len(batch.input_ids) > documents:
-            raise torch.OutOfMemoryError
+            torch.empty(2**60, dtype=torch.uint8)
         return pool(self, batch)
 
     monkeypatch.setattr(AtlopNetwork, "pool", limited)
@@ -212,3 +257,9 @@ def test_out_of_memory_on_one_document_names_it(train, encoders, monkeypatch):
     for work in (lambda: train("run"), lambda: extractor.predict(documents)):
         with pytest.raises(DocieError, match=r'Out of memory on document "\w+ \w+" alone'):
             work()
+
+
+def test_an_optimiser_that_does_not_fit_is_one_error(train, monkeypatch):
+    fail_at(monkeypatch, torch.optim.AdamW, "_init_group", 1, torch.OutOfMemoryError())
+    with pytest.raises(DocieError, match="Out of memory for the weights and the optimiser"):
+        train("run")

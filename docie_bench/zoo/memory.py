@@ -1,0 +1,54 @@
+"""Running out of memory, and what the process does with memory that it has freed."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from docie_bench.errors import DocieError
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """PyTorch has an exception for it on a GPU, and only a message on a CPU."""
+    is_on_a_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    return is_on_a_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+@contextmanager
+def needing_memory(what: str) -> Iterator[None]:
+    """For memory that no smaller batch would save."""
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise DocieError(
+            f"Out of memory for {what}. Use a smaller encoder, or a device with more memory."
+        ) from None
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed memory for the rest of the process.
+
+    By default it hands large tensors back to the system, and every step pays to fault them in.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_threshold, 2**25)
+
+
+def release_freed_memory() -> None:
+    """Hand glibc's free pages back, which otherwise pile up as tensors of new sizes come."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def limit_kernel_cache() -> None:
+    """oneDNN keeps a compiled kernel for each of up to 1,024 shapes. Read at its first use."""
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "128")
