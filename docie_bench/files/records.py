@@ -71,8 +71,10 @@ def parse_records(text: str, path: Path) -> list[Any]:
     try:
         values = list(_values(text))
     except json.JSONDecodeError as error:
+        found = text[error.pos : error.pos + 20].partition("\n")[0].strip()
         raise DocieError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
+            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})"
+            f"{f', at {quote(found)}' if found else ''}. "
             "Correct it there or, if the file was cut short, write it again."
         ) from None
     except ValueError as error:

@@ -87,6 +87,7 @@ FAULTY = {
     "is empty": " \n",
     "cut short": json.dumps(RECORDS)[:-40],
     "line 2, column 7: not valid JSON (NaN": '[{"title": "NaN",\n "r": NaN}]',
+    'not valid JSON (Expecting value), at "```"': json.dumps(RECORDS) + "\n```\n",
     "nested past the limit": "[" * 100_000,
     "not UTF-8": b'[{"title": "caf\xe9"}]',
     "half of a character": '[{"title": "\\ud83d"}]',

@@ -102,15 +102,16 @@ def test_faults_are_listed_together(cli, tmp_path):
         tmp_path / "data",
         train=[genes(2, 4), past_the_end, unlabelled],
         dev=[genes(3, 4)] * 2,
-        test=[{"text": 5}],
+        test=[{"text": 5}, {"text": "a", "entities": [{"text": "a", "end": 1}]}],
     )
     error = cli.error("run", "atlop", "--dataset", folder)
-    assert "4 faults" in error
+    assert "5 faults" in error
     for part in (
         "train.jsonl, record 2 (1): the span 0-999",
         'document "9": it has no labels',
         "2 documents have this id",
         "test.jsonl, record 1",
+        'record 2: a mention has only one of "start" and "end"',
     ):
         assert part in error
 

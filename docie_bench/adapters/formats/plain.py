@@ -75,6 +75,8 @@ def meanings(fields: dict[str, Any]) -> tuple[tuple[str, str], ...]:
 
 def _span(mention: _Mention, text: str) -> Span | None:
     start, end = mention.start, mention.end
+    if (start is None) != (end is None):
+        raise ValueError('a mention has only one of "start" and "end"')
     if start is None or end is None:
         if mention.text is None:
             raise ValueError('an entity has neither "mentions" nor "start" and "end"')
