@@ -119,8 +119,11 @@ class Scorer:
                 )
         self._notes += [note for known in self._known.values() for note in known.notes]
 
-    def __call__(self, predictions: Any) -> Result:
-        """Score a file or run folder, a file's content as lists and dicts, or Documents."""
+    def __call__(self, predictions: Any, *, is_whole: bool = False) -> Result:
+        """Score a file or run folder, a file's content as lists and dicts, or Documents.
+
+        `is_whole`: every document was read, so one without a record is one with nothing found.
+        """
         source = self.source(predictions)
         try:
             parsed = self.metric.parse(source, self.benchmark.schema)
@@ -128,7 +131,7 @@ class Scorer:
             hint = "" if self.split.is_file else where_it_fits(source, self.dataset)
             raise DocieError(f"{error}{hint}") from None
         try:
-            tally = self.metric.tally(parsed)
+            tally = self.metric.tally(parsed, is_whole)
         except UnknownDocumentError as error:
             hint = where_it_fits(source, self.dataset) or (
                 f" Check the dataset (now {self.benchmark.name}) and split (now {self.split.name})."

@@ -76,7 +76,7 @@ def evaluate(
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(output or Path(scratch, scorer.metric.file_name))
             scorer.metric.write(native, path)
-            return scorer(path)
+            return scorer(path, is_whole=True)
 
     result = distributed.on_main(write_and_score)
     notes = [f"{reason.capitalize()}: {count:,}." for reason, count in sorted((+losses).items())]

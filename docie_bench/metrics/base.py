@@ -157,13 +157,13 @@ class Metric(ABC, Generic[Predicted]):
             found[position] = identifier, predicted
         return [found[p][1] if p in found else None for p in range(len(self.gold))]
 
-    def tally(self, parsed: Mapping[str, Predicted]) -> Tally:
+    def tally(self, parsed: Mapping[str, Predicted], is_whole: bool = False) -> Tally:
         predicted = self.in_gold_order(parsed)
         tally = self.count(predicted)
         for own, row in zip(predicted, tally.rows, strict=True):
             row["missing_documents"] = int(own is None)
         covered = sum(own is not None for own in predicted)
-        if covered < len(self.gold):
+        if covered < len(self.gold) and not is_whole:
             tally.notes.insert(
                 0,
                 f"The predictions cover {covered:,} of {len(self.gold):,} documents. "

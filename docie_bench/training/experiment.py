@@ -1,5 +1,6 @@
 """One run from start to end: train, choose on dev, predict the test split, score the file."""
 
+import gc
 import logging
 import platform
 import shutil
@@ -58,6 +59,7 @@ def run_experiment(
         )
         progress = _train(plan, updates, folder, save_every, advice)
         del updates
+        gc.collect()  # the trainer, with the optimiser's state, is in a reference cycle
         started = time.monotonic()
         best = Extractor.from_pretrained(
             folder.model, device=hardware.device, precision=hardware.precision
@@ -65,7 +67,7 @@ def run_experiment(
         predicted = distributed.Predictor(best, plan.test.documents)(losses["test"])
         progress.seconds += time.monotonic() - started
         record = _record(plan, seed, hardware, progress, losses)
-        return distributed.on_main(lambda: _finish(plan, predicted, record, folder))
+        return distributed.on_main(lambda: _finish(plan, predicted, record, progress, folder))
 
 
 def _extractor(plan: Plan) -> Extractor[Any]:
@@ -135,9 +137,11 @@ def _record(
     )
 
 
-def _finish(plan: Plan, predicted: list[Document], record: RunRecord, folder: RunFolder) -> Result:
+def _finish(
+    plan: Plan, predicted: list[Document], record: RunRecord, progress: Progress, folder: RunFolder
+) -> Result:
     result = _test(plan, predicted, folder)
-    notes = [*plan.notes(), *result.notes]
+    notes = [*plan.notes(), *progress.notes, *result.notes]
     notes += [
         f"In the {role} split, {reason}: {count:,}."
         for role, own in record.losses.items()
@@ -156,7 +160,7 @@ def _test(plan: Plan, predicted: list[Document], folder: RunFolder) -> Result:
     path = folder.path / plan.metric.file_name
     plan.metric.write(native, path)
     if plan.test_scorer:
-        return plan.test_scorer(path)
+        return plan.test_scorer(path, is_whole=True)
     note = f"The test documents have no labels, so there is no score. See {path.name}."
     if plan.benchmark.blind_test and not plan.test.is_file:
         write_submission(native, folder.path / "submission.zip")

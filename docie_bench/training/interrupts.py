@@ -1,11 +1,14 @@
 """Ctrl-C and SIGTERM, held back until the training has saved its state."""
 
+import logging
 import os
 import signal
 import threading
 from typing import Any, Self
 
 from docie_bench.training import distributed
+
+logger = logging.getLogger(__name__)
 
 
 class Interrupts:
@@ -35,10 +38,11 @@ class Interrupts:
         self._agreed = max(distributed.gather(lambda: self._own))
         return bool(self._agreed)
 
-    def deliver(self) -> None:
+    def deliver(self, farewell: str) -> None:
         """Let a pending signal do what it would have done."""
         number, self._agreed = self._agreed, 0
         if number:
+            logger.info(farewell)
             self._own = 0
             self._restore()
             signal.raise_signal(number)

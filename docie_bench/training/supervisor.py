@@ -30,6 +30,9 @@ _STEPS_TO_ESTIMATE_FROM = 4
 
 class Progress(Struct):
     precision: str
+    setup: str
+    """What else the dropout masks and the rounding depend on."""
+    notes: list[str] = []
     epochs: list[Figures] = []
     best_epoch: int = 0
     best_score: float = -1.0
@@ -59,7 +62,9 @@ class Supervisor(TrainerCallback):
         saved = folder.glob("checkpoint-*")
         self.checkpoint = max(saved, key=lambda path: int(path.name.split("-")[1]), default=None)
         precision = updates.extractor.hardware.precision
-        self.progress = Progress(precision)
+        budget = updates.recipe.token_budget
+        self._setup = f"{updates.extractor.hardware.describe()} with token_budget={budget}"
+        self.progress = Progress(precision, self._setup)
         self.is_over = (folder / _PROGRESS_FILE).exists()
         """The training ended, and the run was interrupted while it predicted the test split."""
         if latest := folder if self.is_over else self.checkpoint:
@@ -97,6 +102,12 @@ class Supervisor(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.global_step:
             logger.info(f"Resuming after step {state.global_step:,} of {state.max_steps:,}.")
+        if self.progress.setup != self._setup:
+            self.progress.notes.append(
+                f"Up to step {state.global_step:,} the run was on {self.progress.setup}, and then "
+                f"on {self._setup}. Its dropout and rounding differ from an unbroken run's."
+            )
+            self.progress.setup = self._setup
         self.bar = tqdm(
             desc="training",
             total=state.max_steps,
@@ -139,7 +150,7 @@ class Supervisor(TrainerCallback):
         self._saved_best = self.best_model
         distributed.on_main(self._prune)
         self._last_save = time.monotonic()
-        self.interrupts.deliver()
+        self.interrupts.deliver(f"Stopping, with the state saved after step {state.global_step:,}.")
 
     def _prune(self) -> None:
         """Keep the latest checkpoint, the best model as it knows it, and the best model now."""
@@ -172,9 +183,10 @@ class Supervisor(TrainerCallback):
         kept = (
             f" The best model so far is in {self.best_model}." if self.progress.best_epoch else ""
         )
+        or_fp32 = "" if self.progress.precision == "fp32" else " or with --precision fp32"
         return DocieError(
             f"Training diverged by step {step:,}: the loss or the weights are not finite.{kept} "
-            "Lower the learning rates with --set, or use --precision fp32."
+            f"Start again in another --output, with lower learning rates (--set){or_fp32}."
         )
 
     def _estimate(self, steps_left: int) -> None:

@@ -1,6 +1,7 @@
 """transformers' Trainer, taking each update in micro-batches that leave it unchanged."""
 
 import logging
+import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
 from random import Random
@@ -82,6 +83,12 @@ class ExtractorTrainer(Trainer):
             optimizers=(make_optimizer(self.extractor, recipe), None),
         )
         self.remove_callback(PrinterCallback)
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        with warnings.catch_warnings():
+            # About a name that Trainer has no substitute for. A retry must not broadcast again.
+            warnings.filterwarnings("ignore", ".*broadcast_buffers", FutureWarning)
+            return super().train(*args, **kwargs)
 
     def get_train_dataloader(self) -> DataLoader[Any]:
         """Only counts the steps: `training_step` looks its examples up by the global step."""

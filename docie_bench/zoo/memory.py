@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,11 +11,16 @@ import torch
 
 from docie_bench.errors import DocieError
 
+# From PyTorch's allocator, C++, the system, and oneDNN (whose other failures name a descriptor).
+_REFUSED = re.compile(
+    r"DefaultCPUAllocator|std::bad_alloc|Cannot allocate memory|could not create a primitive$"
+)
+
 
 def is_out_of_memory(error: Exception) -> bool:
     """PyTorch has an exception for it on a GPU, and only a message on a CPU."""
-    is_on_a_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
-    return is_on_a_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
+    is_typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
+    return is_typed or _REFUSED.search(str(error)) is not None
 
 
 @contextmanager
@@ -26,7 +32,8 @@ def needing_memory(what: str) -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         raise DocieError(
-            f"Out of memory for {what}. Use a smaller encoder, or a device with more memory."
+            f"Out of memory for {what}. Repeat the command with more memory, "
+            "or use a smaller encoder."
         ) from None
 
 

@@ -13,6 +13,7 @@ from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 
 from docie_bench.errors import DocieError, first_line, quote
+from docie_bench.zoo.memory import needing_memory
 
 _NOT_INERT = re.compile(
     r"^_|implementation|auto_map|custom_|quantization|transformers_weights|kernel_"
@@ -37,7 +38,7 @@ def quiet() -> Iterator[None]:
 @contextmanager
 def loading(what: str, source: str) -> Iterator[None]:
     try:
-        with quiet():
+        with quiet(), needing_memory(f"{what} {quote(source)}"):
             yield
     except DocieError:
         raise
@@ -102,7 +103,7 @@ def saving() -> Iterator[None]:
     except (OSError, DocieError):
         raise
     except Exception as error:
-        raise OSError(str(error)) from error
+        raise OSError(f"it was cut short, as by a full disk ({first_line(error)})") from error
 
 
 def cached_revision(source: str) -> str | None:

@@ -17,6 +17,7 @@ from docie_bench import DocieError, Extractor, Plan, Result
 from docie_bench.training.supervisor import Supervisor
 from docie_bench.training.trainer import ExtractorTrainer
 from docie_bench.zoo.pairs.atlop import AtlopNetwork
+from docie_bench.zoo.pairs.codec import PairCodec
 
 
 def outputs(folder):
@@ -155,7 +156,10 @@ def test_after_ctrl_c_only_the_same_recipe_and_data_resume(train, monkeypatch):
         train("run", "train[1:13]")
     with pytest.raises(DocieError, match="began in fp32, not bf16"):
         train("run", precision="bf16")
-    assert "Resuming after step 2" in (train("run") / "log.txt").read_text()
+    folder = train("run", token_budget=100)
+    assert "Resuming after step 2" in (folder / "log.txt").read_text()
+    changed = r"Up to step 2 .* token_budget=4096, and then .* token_budget=100\."
+    assert re.search(changed, " ".join(Result.load(folder).notes))
 
 
 def signal_at(patch, owner, method, call, *numbers):
@@ -201,6 +205,7 @@ def test_a_signal_loses_no_step(method, call, numbers, resumed, train, monkeypat
     assert re.findall("Resuming (.*)", (folder / "log.txt").read_text()) == resumed
     assert outputs(folder) == outputs(unbroken)
     assert Result.load(folder).run.epochs == Result.load(unbroken).run.epochs
+    assert Result.load(folder).notes == Result.load(unbroken).notes
 
 
 def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(train, tmp_path, monkeypatch):
@@ -259,7 +264,30 @@ def test_out_of_memory_on_one_document_names_it(train, encoders, monkeypatch):
             work()
 
 
-def test_an_optimiser_that_does_not_fit_is_one_error(train, monkeypatch):
-    fail_at(monkeypatch, torch.optim.AdamW, "_init_group", 1, torch.OutOfMemoryError())
-    with pytest.raises(DocieError, match="Out of memory for the weights and the optimiser"):
+@pytest.mark.parametrize(
+    ("owner", "method", "error", "what"),
+    [
+        (torch.optim.AdamW, "_init_group", torch.OutOfMemoryError(), "the weights and the optim"),
+        (AtlopNetwork, "from_pretrained", OSError("Cannot allocate memory"), "the weights of"),
+    ],
+)
+def test_weights_that_do_not_fit_are_one_error(owner, method, error, what, train, monkeypatch):
+    fail_at(monkeypatch, owner, method, 1, error)
+    with pytest.raises(DocieError, match=f"Out of memory for {what}"):
         train("run")
+
+
+def test_only_a_lack_of_memory_is_retried(train, monkeypatch):
+    fail_at(monkeypatch, AtlopNetwork, "pool", 1, RuntimeError("could not create a primitive"))
+    assert "Out of memory: going on" in (train("retried") / "log.txt").read_text()
+    unsupported = RuntimeError("could not create a primitive descriptor for the matmul primitive")
+    fail_at(monkeypatch, AtlopNetwork, "pool", 1, unsupported)
+    with pytest.raises(RuntimeError, match="descriptor"):
+        train("failed")
+
+
+def test_a_model_that_finds_nothing_has_still_read_every_document(train, monkeypatch):
+    monkeypatch.setattr(PairCodec, "decode", lambda *_: ())
+    result = Result.load(train("run"))
+    assert result.counts["missing_documents"] == 2
+    assert not any("cover" in note for note in result.notes)
