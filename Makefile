@@ -21,8 +21,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Tiny models gain nothing from threads, so the cores go to separate tests.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # On a GPU if there is one. Its tests skip without one.
 test-gpu: $(INSTALLED)
