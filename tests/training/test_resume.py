@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from random import Random
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -118,15 +119,19 @@ def train(encoders, tmp_path):
     return run
 
 
-def fail_at(patch, owner, method, call, error):
+def before_call(patch, owner, method, call, action):
     original, calls = getattr(owner, method), iter(range(1, 10**6))
 
-    def failing(*args, **kwargs):
+    def interrupted(*args, **kwargs):
         if next(calls) == call:
-            raise error
+            action()
         return original(*args, **kwargs)
 
-    patch.setattr(owner, method, failing)
+    patch.setattr(owner, method, interrupted)
+
+
+def fail_at(patch, owner, method, call, error):
+    before_call(patch, owner, method, call, Mock(side_effect=error))
 
 
 def test_a_full_disk_loses_no_earlier_checkpoint(train, tmp_path, monkeypatch):
@@ -162,17 +167,6 @@ def test_after_ctrl_c_only_the_same_recipe_and_data_resume(train, monkeypatch):
     assert re.search(changed, " ".join(Result.load(folder).notes))
 
 
-def signal_at(patch, owner, method, call, *numbers):
-    original, calls = getattr(owner, method), iter(range(1, 10**6))
-
-    def signalled(*args, **kwargs):
-        for number in numbers if next(calls) == call else ():
-            signal.raise_signal(number)
-        return original(*args, **kwargs)
-
-    patch.setattr(owner, method, signalled)
-
-
 @pytest.fixture
 def stopping_signals():
     """Both raise KeyboardInterrupt, however pytest was started."""
@@ -198,7 +192,7 @@ def stopping_signals():
 )
 @pytest.mark.usefixtures("stopping_signals")
 def test_a_signal_loses_no_step(method, call, numbers, resumed, train, monkeypatch):
-    signal_at(monkeypatch, *method, call, *numbers)
+    before_call(monkeypatch, *method, call, lambda: list(map(signal.raise_signal, numbers)))
     with pytest.raises(KeyboardInterrupt):
         train("run", save_every=3600)
     folder, unbroken = train("run", save_every=3600), train("unbroken")
