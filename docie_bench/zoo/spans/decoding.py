@@ -18,10 +18,10 @@ from docie_bench.zoo.spans.scorers import Candidates, Spans
 
 USUAL_THRESHOLDS = {
     "filler": 0.4,
-    "type": 0.5,
+    "type": 0.3,
     "tuple": 0.5,
     "same_entity": 0.3,
-    "same_template": 0.3,
+    "same_template": 0.6,
 }
 _UNLIKELY = 0.03
 CANDIDATE_THRESHOLDS = {"filler": _UNLIKELY, "tuple": _UNLIKELY}
