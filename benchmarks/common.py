@@ -16,6 +16,7 @@ from docie_bench import Document, Entity, Mention, Relation, Template
 from docie_bench.adapters import DATASETS
 from docie_bench.adapters.download import cache_folder
 from docie_bench.files.writing import staged
+from docie_bench.training.plan import fitted
 from docie_bench.training.recipe import make_recipe
 from docie_bench.zoo import MODELS
 from docie_bench.zoo.hardware import Hardware
@@ -107,12 +108,11 @@ def encoder_folder(name):
 
 def build(model, dataset, encoder, preset="paper", precision="auto", **changes):
     """An untrained extractor on the best device, and its recipe. No encoder is the preset's."""
-    benchmark = DATASETS[dataset]
+    spec, benchmark = fitted(MODELS[model], DATASETS[dataset])
+    benchmark = benchmark.with_entity_types(docie_bench.load("demo", "train"))
     changes |= {"encoder": encoder_folder(encoder)} if encoder else {}
-    recipe = make_recipe(MODELS[model], benchmark, preset, changes)
-    extractor = (
-        MODELS[model].extractor_class().create(recipe.encoder, benchmark.schema, recipe.options)
-    )
+    recipe = make_recipe(spec, benchmark, preset, changes)
+    extractor = spec.extractor_class().create(recipe.encoder, benchmark.schema, recipe.options)
     if isinstance(extractor, PairExtractor):
         # As after training, few pairs pass the threshold.
         extractor.network.classifier.bias.data[0] = 5

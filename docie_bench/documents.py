@@ -1,7 +1,7 @@
 """Documents and their annotations, whatever file they came from."""
 
 from collections.abc import Iterable
-from itertools import accumulate, chain, combinations
+from itertools import accumulate, chain, combinations, pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec import Struct
 Span = tuple[int, int]
 """Token positions in the whole document, end excluded."""
 
-TaskName = Literal["relations", "roles", "templates", "tuples", "clusters"]
+TaskName = Literal["relations", "graphs", "roles", "templates", "tuples", "clusters"]
 
 
 class Mention(Struct, frozen=True, gc=False):
@@ -85,6 +85,13 @@ class Document(Struct, frozen=True):
         """Where each token starts in `text`, and then where one more would."""
         return [0, *accumulate(len(token) + len(self.separator) for token in self.tokens)]
 
+    def sentence_spans(self) -> list[Span]:
+        """Where each sentence is in `text`, up to the next."""
+        starts = self.token_starts()
+        length = max(0, starts[-1] - len(self.separator))
+        firsts = accumulate(map(len, self.sentences), initial=0)
+        return list(pairwise(min(starts[first], length) for first in firsts))
+
     def character_spans(self, mentions: Iterable[Mention]) -> list[Span | None]:
         """Where each mention is in `text`."""
         text, starts = self.text, self.token_starts()
@@ -117,6 +124,8 @@ class Schema(Struct, frozen=True):
     arity: int = 2
     """The number of entities in a tuple."""
     template_types: tuple[str, ...] = ()
+    entity_types: tuple[str, ...] = ()
+    """Those of the training documents, where a system has to find the entities itself."""
 
     def allows(self, head: Entity, tail: Entity) -> bool:
         """An entity without a type may be of any, unless the schema itself has such entities."""

@@ -21,6 +21,10 @@ class Task(Struct, frozen=True, kw_only=True):
     wants_every_mention: bool = False
     """An entity is scored by all its mentions' spans, not by the text of any one."""
 
+    @property
+    def is_end_to_end(self) -> bool:
+        return self.has_relations and not self.gives_entities
+
 
 TASKS: dict[TaskName, Task] = {
     "relations": Task(
@@ -28,6 +32,12 @@ TASKS: dict[TaskName, Task] = {
         metrics=("docred",),
         gives_entities=True,
         has_relations=True,
+    ),
+    "graphs": Task(
+        description="entities and their relations, to be found in the text alone",
+        metrics=("jerex",),
+        has_relations=True,
+        wants_every_mention=True,
     ),
     "roles": Task(description="role fillers", metrics=("ceaf-ree",), has_one_template=True),
     "templates": Task(
@@ -56,7 +66,7 @@ def without_labels(document: Document, schema: Schema) -> Document:
         return Document(
             document.id, document.sentences, tuple(entities), separator=document.separator
         )
-    if document.separator:
+    if document.separator and not task_of(schema).is_end_to_end:
         return Document(document.id, document.sentences, separator=document.separator)
     # A reader of character offsets cuts tokens, and joins sentences, where the gold mentions are.
     return text_document(document.id, document.text)

@@ -1,10 +1,10 @@
 """Words and sentences from a text alone, so that no annotation can show through them."""
 
 import re
-from bisect import bisect_left
-from itertools import pairwise
+from bisect import bisect_left, bisect_right
+from itertools import accumulate, pairwise
 
-from docie_bench.documents import Document, Span
+from docie_bench.documents import Document, Mention, Span
 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Han, where each character is a word
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+|\S")
@@ -34,3 +34,22 @@ def text_document(identifier: str, text: str) -> Document:
     firsts = sorted({bisect_left(starts, start) for start in sentence_starts(text)})
     sentences = tuple(tokens[first:last] for first, last in pairwise([*firsts, len(tokens)]))
     return Document(identifier, sentences, separator="")
+
+
+class Locator:
+    """Makes a document's mentions from what a model found in its text."""
+
+    def __init__(self, document: Document) -> None:
+        self.text = document.text
+        self._token_starts = document.token_starts()
+        self._sentence_ends = list(accumulate(map(len, document.sentences)))
+
+    def mention_at(self, start: int, end: int, kind: str = "") -> Mention | None:
+        """The text at these character offsets; None if that is blank."""
+        name = self.text[start:end].strip()
+        if not name:
+            return None
+        start = self.text.index(name, start)
+        first = bisect_right(self._token_starts, start) - 1
+        last = bisect_left(self._token_starts, start + len(name))
+        return Mention(name, (first, last), bisect_right(self._sentence_ends, first), kind)

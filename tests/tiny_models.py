@@ -7,6 +7,7 @@ import transformers
 
 import docie_bench
 from docie_bench.adapters import DATASETS
+from docie_bench.training.plan import fitted
 from docie_bench.training.recipe import make_recipe
 from docie_bench.zoo import MODELS
 
@@ -110,21 +111,24 @@ class Encoders(dict):
 
 def build(model, encoder, dataset="demo", **changes):
     """An untrained extractor, and its recipe."""
-    benchmark = DATASETS[dataset]
-    head = SMALL_HEAD if benchmark.schema.task == "relations" else {}
+    spec, benchmark = fitted(MODELS[model], DATASETS[dataset])
+    benchmark = benchmark.with_entity_types(docie_bench.load("demo", "train"))
+    head = SMALL_HEAD if "block_size" in spec.options.__struct_fields__ else {}
     settings = {"encoder": encoder, "dropout": 0.0, "train_embeddings": True, **head, **changes}
-    recipe = make_recipe(MODELS[model], benchmark, "small", settings)
+    recipe = make_recipe(spec, benchmark, "small", settings)
     torch.manual_seed(0)
-    return MODELS[model].extractor_class().create(encoder, benchmark.schema, recipe.options), recipe
+    return spec.extractor_class().create(encoder, benchmark.schema, recipe.options), recipe
 
 
 class Runs(dict):
+    """ "graph" is `spans` on relations."""
+
     def __init__(self, root, encoders, incidents):
         self.root, self.encoders, self.incidents = root, encoders, incidents
 
     def __missing__(self, model):
         settings = {"learning_rate": 4e-3, "new_learning_rate": 4e-3, "dropout": 0}
-        if "relations" in MODELS[model].tasks:
+        if model == "graph" or "relations" in MODELS[model].tasks:
             data = {"dataset": "demo", "train": "train[:4]", "dev": "train[:4]"}
             settings |= {
                 "encoder": self.encoders["bert"],
@@ -144,7 +148,7 @@ class Runs(dict):
                 "train_embeddings": True,
             }
         docie_bench.run(
-            model,
+            "spans" if model == "graph" else model,
             preset="small",
             settings=settings,
             precision="fp32",

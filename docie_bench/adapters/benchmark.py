@@ -8,7 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from docie_bench.documents import Document, Schema
+from docie_bench.tasks import TASKS, task_of
 
+END_TO_END = "_e2e"
+"""Ends the name of a dataset of relations whose entities are not given."""
 GITHUB = "https://raw.githubusercontent.com"
 
 
@@ -70,6 +73,26 @@ class Benchmark(Struct, frozen=True, kw_only=True):
         labels = {k: v for k, v in self.schema.labels.items() if k not in self.untrained_labels}
         types = tuple(t for t in self.schema.template_types if t not in self.untrained_labels)
         return replace(self.schema, labels=labels, template_types=types)
+
+    def end_to_end(self) -> Self:
+        """The same documents, of which a system gets the text alone."""
+        if not task_of(self.schema).gives_entities:
+            return self
+        return replace(
+            self,
+            name=self.name + END_TO_END,
+            description=f"{self.name}, with the text alone given",
+            schema=replace(self.schema, task="graphs"),
+            metrics=TASKS["graphs"].metrics,
+            select_by=("f1", "cluster_f1"),
+        )
+
+    def with_entity_types(self, documents: Sequence[Document]) -> Self:
+        """Those of these documents, for a model that has to find entities."""
+        if not task_of(self.schema).is_end_to_end:
+            return self
+        types = {m.type for d in documents for e in d.entities for m in e.mentions if m.span}
+        return replace(self, schema=replace(self.schema, entity_types=tuple(sorted(types))))
 
     def trained_on(self, documents: Sequence[Document]) -> Self:
         """With the labels of these documents given to a model too."""

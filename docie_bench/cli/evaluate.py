@@ -9,6 +9,7 @@ from docie_bench.inference.evaluation import evaluate
 @click.command("evaluate")
 @options.saved_model
 @options.scorer
+@options.ner
 @click.option("--output", metavar="FILE", help="Keep the predictions here.")
 @options.as_json
 def command(changes: tuple[str, ...], as_json: bool, **given: Any) -> None:

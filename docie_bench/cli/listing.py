@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from docie_bench.adapters import DATASETS
+from docie_bench.adapters import DATASETS, catalogued
 from docie_bench.adapters.statistics import split_statistics
 from docie_bench.cli import options, printing
 from docie_bench.errors import DocieError, printable, quote, unknown_name
@@ -28,9 +28,7 @@ def command(
     """Show the catalogues, or one dataset's splits, statistics and labels."""
     if dataset and what:
         raise DocieError(f"Both {quote(what)} and --dataset were given. Give one of them.")
-    if dataset or (
-        what and what not in _KINDS and (what.lower() in DATASETS or os.path.exists(what))
-    ):
+    if dataset or (what and what not in _KINDS and (catalogued(what) or os.path.exists(what))):
         _describe(dataset or str(what), download, data_dir, as_json)
         return
     if what and what not in _KINDS:
@@ -68,7 +66,7 @@ def _catalogue(kind: str) -> list[dict[str, Any]]:
         {
             "name": model.name,
             "paper": model.citation,
-            "datasets": [b.name for b in benchmarks if b.schema.task in model.tasks],
+            "datasets": [b.name for b in benchmarks if model.can_do(b.schema)],
         }
         for model in MODELS.entries()
     ]

@@ -22,6 +22,12 @@ data_dir = click.option(
     "[default: $DOCIE_BENCH_DATA]",
 )
 metric = click.option("--metric", metavar="NAME", help="For a dataset that has several.")
+ner = click.option(
+    "--ner",
+    metavar="MODEL",
+    help="Finds the entities for a model that needs them: a run of spans, or a "
+    "token-classification model. [default: dslim/bert-base-NER]",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 

@@ -8,9 +8,8 @@ import click
 
 from docie_bench.cli import options, printing
 from docie_bench.errors import DocieError
-from docie_bench.files.tables import csv_lines
-from docie_bench.files.writing import json_lines, refuse_existing, write_lines
-from docie_bench.inference.passages import DEFAULT_NER
+from docie_bench.files.writing import write_lines
+from docie_bench.inference import outputs
 from docie_bench.inference.prediction import Predictions
 from docie_bench.runs import processes
 from docie_bench.scoring.records import Row
@@ -37,10 +36,10 @@ _ROWS_IN_A_TABLE = 200
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["jsonl", "csv", "table"]),
-    help="[default: csv for a .csv file, table on a terminal, else jsonl]",
+    type=click.Choice([*outputs.FORMS, "table"]),
+    help="[default: by the output's name; table on a terminal, else jsonl]",
 )
-@click.option("--ner", metavar="ID", help=f"Finds entities in plain text. [default: {DEFAULT_NER}]")
+@options.ner
 def command(changes: tuple[str, ...], output: str | None, form: str | None, **given: Any) -> None:
     """Run MODEL, a run folder, a model folder or a Hub id, on your own files.
 
@@ -50,45 +49,24 @@ def command(changes: tuple[str, ...], output: str | None, form: str | None, **gi
     if not given["inputs"] and not given["text"]:
         raise click.UsageError("Give a file, a folder, - for standard input, or --text.")
     if output:
-        refuse_existing(Path(output))
-        if output.lower().endswith((".tsv", ".xlsx")):
-            raise click.UsageError("--output takes a .csv or a .jsonl file.")
-        if form == "table":
-            raise click.UsageError("--format table is for a terminal. Leave --output out.")
+        form = outputs.form_for(output, form)
     predictions = Predictions(settings=options.parse_settings(changes), **given)
     if predictions.has_weights:
         from docie_bench.zoo.memory import limit_kernel_cache
 
         limit_kernel_cache()  # for the whole process, and so not the library's to do
     faults: list[DocieError] = []
-    rows = _until_fault(predictions, faults)
-    as_csv = form == "csv" if form else str(output).lower().endswith((".csv", ".csv.gz"))
-    if form == "table" or (form is None and not output and sys.stdout.isatty()):
-        _print_tables(rows)
+    found = predictions.until_fault(faults)
+    lines = outputs.lines(found, predictions.schema, form or "jsonl")
+    if form == "table" or (form is None and sys.stdout.isatty()):
+        _print_tables(row for _, rows in found for row in rows)
     elif not output or not processes.is_main():
-        sys.stdout.writelines(_lines(rows, predictions.columns, as_csv))
+        sys.stdout.writelines(lines)
     else:
-        write_lines(Path(output), _lines(rows, predictions.columns, as_csv))
+        write_lines(Path(output), lines)
         click.echo(f"Wrote {output}", err=True)
     if faults:
         raise faults[0]
-
-
-def _until_fault(predictions: Predictions, faults: list[DocieError]) -> Iterator[Row]:
-    """A fault waits in `faults` until what was done is written. With nothing done, it is raised."""
-    try:
-        yield from predictions
-    except DocieError as error:
-        if not predictions.finished:
-            raise
-        faults.append(error)
-
-
-def _lines(rows: Iterator[Row], columns: list[str], as_csv: bool) -> Iterator[str]:
-    if as_csv:
-        yield csv_lines([columns])
-    for row in rows:
-        yield csv_lines([row.values()]) if as_csv else json_lines([row])
 
 
 def _print_tables(rows: Iterator[Row]) -> None:

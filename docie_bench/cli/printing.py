@@ -14,7 +14,13 @@ from docie_bench.scoring.results import Result, percent
 from docie_bench.scoring.systems import ScoredSystem
 
 _MEASURES = ("precision", "recall", "f1")
-_ROW_NAMES = {"": "overall", "ign": "Ign", "ign_distant": "Ign (distant)", "long_tail": "long tail"}
+_ROW_NAMES = {
+    "": "overall",
+    "ign": "Ign",
+    "ign_distant": "Ign (distant)",
+    "long_tail": "long tail",
+    "by_name": "by name",
+}
 
 
 def print_json(value: object) -> None:

@@ -36,6 +36,7 @@ _SPLIT_HELP = "A split's name, a slice such as 'dev[:450]', a file, or several j
     metavar="MODEL",
     help="Go on from a run folder, a model folder or a Hub id.",
 )
+@click.option("--teacher", metavar="MODEL", help="A trained dreeam whose attention is imitated.")
 @click.option("--epochs", type=int, metavar="N", help="[default: the preset's]")
 @click.option(
     "--set",
@@ -106,7 +107,7 @@ def _dry_run(plan: Plan, seeds: Sequence[int], where: dict[str, Any], as_json: b
     how, plan = runs.checked_options(plan.model, where, plan.folds), plan.as_begun(begun)
     identity, first = plan.identity(seeds[0]), (*fold_plans(plan), plan)[0]
     recipe, data = identity["recipe"], first.identity(seeds[0])["data"]
-    keys = ("model", "dataset", "preset", "from", "folds")
+    keys = ("model", "dataset", "preset", "from", "teacher", "folds")
     shown = {key: identity[key] for key in keys if key in identity}
     shown |= {"seeds": list(seeds), "output": [str(folder.path) for folder in folders]}
     if plan.model.has_weights:

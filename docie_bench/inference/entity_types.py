@@ -112,7 +112,7 @@ class EntityTypes:
             )
         if self._without_pair:
             notes.append(
-                f"{self._without_pair:,} documents or passages have no pair of entities whose "
+                f"{self._without_pair:,} documents have no pair of entities whose "
                 f"types the model relates ({_listed(self._wanted)})."
             )
         return notes

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
-from docie_bench.adapters.benchmark import Benchmark
+from docie_bench.adapters.benchmark import END_TO_END, Benchmark
 from docie_bench.documents import Schema
 from docie_bench.errors import DocieError, quote
 from docie_bench.files.writing import refuse_existing
 from docie_bench.inference.entity_types import EntityTypes
+from docie_bench.inference.finding import EntityFinder, Pipeline
 from docie_bench.inference.inputs import open_model
 from docie_bench.inference.sharing import predict_shared
 from docie_bench.metrics.source import checked_path
@@ -23,8 +24,9 @@ from docie_bench.runs.leakage import CHOSEN_ON, text_fingerprint
 from docie_bench.scoring.gold import open_dataset
 from docie_bench.scoring.results import Result
 from docie_bench.scoring.scorer import Scorer
+from docie_bench.tasks import task_of
 from docie_bench.zoo.saved import SavedModel
-from docie_bench.zoo.system import System
+from docie_bench.zoo.system import Predicting
 
 if TYPE_CHECKING:
     from docie_bench.zoo.extractor import Extractor
@@ -62,6 +64,7 @@ def evaluate(
     split: str | None = None,
     *,
     output: str | Path | None = None,
+    ner: str | Path | None = None,
     revision: str | None = None,
     settings: Mapping[str, Any] | None = None,
     device: str = "auto",
@@ -83,8 +86,13 @@ def evaluate(
         raise DocieError(
             f"{saved.spec.name} gives no confidences. Leave --threshold and --tune-on out."
         )
-    opened, past = open_dataset(dataset, options.get("data_dir")), _run_result(saved)
-    benchmark = opened.benchmark
+    opened = open_dataset(dataset, options.get("data_dir"), options.get("metric"))
+    benchmark, past, task = opened.benchmark, _run_result(saved), task_of(saved.schema)
+    if task.is_end_to_end or ner is not None:
+        benchmark = benchmark.end_to_end()
+    needs_finder = task.gives_entities and task_of(benchmark.schema).is_end_to_end
+    if ner is not None and not task.gives_entities:
+        raise DocieError(f"{saved.spec.name} finds its own entities here. Leave --ner out.")
     names_facts = options.get("train") is not None or options.get("gold") is not None
     if past and past.dataset == benchmark.name and not names_facts:
         learnt = past.known_facts.get("ign", "train")
@@ -93,14 +101,16 @@ def evaluate(
             options["train"] = None if learnt == "train" else learnt
     scorer = Scorer(benchmark, split, **options)
     documents, types = scorer.split.documents, EntityTypes(saved.schema)
-    differences = _differences(saved.schema, benchmark)
-    if not differences:
+    schema = replace(saved.schema, task="graphs") if needs_finder else saved.schema
+    differences = _differences(schema, benchmark)
+    if task_of(benchmark.schema).gives_entities and not differences:
         for document in documents:
             types.count(document)
         types.check_counted()
     loaded = saved.load(settings, device, precision)
-    system = loaded.for_schema(benchmark.schema) if differences else loaded
-    if system is None:
+    wanted = replace(benchmark.schema, task="relations") if needs_finder else benchmark.schema
+    fitting = loaded.for_schema(wanted) if differences else loaded
+    if fitting is None:
         remedy = "train it on this one with `run --from`" if saved.spec.has_weights else "`run` it"
         raise DocieError(
             f"{model} does not fit {benchmark.name}: {'; '.join(differences)}. "
@@ -108,7 +118,9 @@ def evaluate(
         )
     uses_candidates = has_threshold and saved.spec.has_candidates
     if uses_candidates:  # or a threshold below the model's own would change nothing
-        cast("Extractor[Any]", system).gives_candidates = True
+        cast("Extractor[Any]", fitting).gives_candidates = True
+    finder = EntityFinder(ner, types, fitting) if needs_finder else None
+    system = Pipeline(finder, fitting) if finder else fitting
     omissions = Counter[str]()
     predicted = predict_shared(system, list(map(types.renamed, documents)), omissions)
     native = scorer.metric.native(predicted, benchmark.schema)
@@ -121,9 +133,14 @@ def evaluate(
 
     result = processes.on_main(write_and_score)
     notes = [
+        *([finder.note] if finder else ()),
         *_training_notes(saved, system, scorer),
         *(_run_notes(past, result, benchmark) if past else ()),
-        *(types.notes() if saved.schema.type_pairs != benchmark.schema.type_pairs else ()),
+        *(
+            types.notes()
+            if finder or saved.schema.type_pairs != benchmark.schema.type_pairs
+            else ()
+        ),
         *(f"{why[0].upper()}{why[1:]}: {count:,}." for why, count in sorted((+omissions).items())),
         *result.notes,
     ]
@@ -132,7 +149,7 @@ def evaluate(
     return replace(result, notes=list(dict.fromkeys(notes)))
 
 
-def _training_notes(saved: SavedModel, system: System, scorer: Scorer) -> Iterator[str]:
+def _training_notes(saved: SavedModel, system: Predicting, scorer: Scorer) -> Iterator[str]:
     """What the model's past means for this score."""
     if saved.spec.has_weights and not system.seen:
         yield "The model does not say which documents it was trained on."
@@ -145,7 +162,7 @@ def _training_notes(saved: SavedModel, system: System, scorer: Scorer) -> Iterat
 
 
 def _run_notes(past: Result, result: Result, benchmark: Benchmark) -> Iterator[str]:
-    if past.dataset != result.dataset:
+    if result.dataset not in (past.dataset, past.dataset + END_TO_END):
         yield f"The model was made for {past.dataset}."
     if past.run and not past.run.official_training and not benchmark.is_one_file:
         yield (

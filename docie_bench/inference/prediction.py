@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from inspect import signature
 from itertools import islice
 from pathlib import Path
@@ -15,12 +16,14 @@ from tqdm import tqdm
 from docie_bench.adapters.formats.any_format import FORMATS_READ, PassedOver, Read
 from docie_bench.documents import Document, Template
 from docie_bench.errors import DocieError, quote, unknown_name
+from docie_bench.files.writing import write_lines
+from docie_bench.inference import outputs
 from docie_bench.inference.entity_types import EntityTypes
+from docie_bench.inference.finding import EntityFinder
 from docie_bench.inference.inputs import Inputs, open_model
-from docie_bench.inference.passages import DEFAULT_NER, Passage, PassageMaker
 from docie_bench.inference.sharing import predict_shared
 from docie_bench.runs import processes
-from docie_bench.scoring.records import Row, columns, rows_of
+from docie_bench.scoring.records import Row, rows_of
 from docie_bench.tasks import task_of
 from docie_bench.zoo.prompted import UnansweredError
 
@@ -31,7 +34,7 @@ _AT_ONCE_ELSEWHERE = 128
 
 
 class Predictions:
-    """The rows for some inputs. Iterating runs the model.
+    """Each document of some inputs, with its rows. Iterating runs the model.
 
     Whatever cannot be read or predicted is passed over, and raised after the last row.
     """
@@ -57,13 +60,12 @@ class Predictions:
             )
         processes.join(device)
         saved = open_model(model, revision, settings)
-        self._schema, self.has_weights = saved.schema, saved.spec.has_weights
+        self.schema, self.has_weights = saved.schema, saved.spec.has_weights
         self._needs_entities = task_of(saved.schema).gives_entities
         if ner is not None and not self._needs_entities:
             raise DocieError(f"{saved.spec.name} finds its own entities here. Leave --ner out.")
-        self.columns = columns(saved.schema)
-        self.finished = 0
-        """How many documents or passages the model has read."""
+        self._ner, self.finished = ner, 0
+        """How many documents the model has read."""
         self._types, self._omissions = EntityTypes(saved.schema), Counter[str]()
         self._faults: dict[str, list[str]] = {}
         self._inputs = Inputs(inputs, texts)
@@ -71,7 +73,6 @@ class Predictions:
 
         self._system = saved.load(settings, device, precision)
         self._device = getattr(getattr(self._system, "hardware", None), "device", None)
-        self._passages = PassageMaker(str(ner or DEFAULT_NER), self._device or "auto", self._types)
 
     def _survey(self, has_ner: bool) -> None:
         """Read through once, so that a job which can find nothing costs no model time."""
@@ -96,18 +97,17 @@ class Predictions:
                 raise DocieError("Every document comes with its entities. Leave --ner out.")
             self._types.check_counted()
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[tuple[Document, list[Row]]]:
         at_once = _AT_ONCE_ON_A_CPU if self._device == "cpu" else _AT_ONCE_ELSEWHERE
         facts = 0
         reads = (read for read in self._inputs if isinstance(read, Read))
         with tqdm(reads, "predicting", self._size, leave=False, disable=None) as shown:
-            passages = (passage for read in shown for passage in self._passages_of(read))
-            while chunk := list(islice(passages, at_once * processes.world_size())):
-                for document, offset in self._predict_what_can_be(chunk):
-                    self.finished += 1
-                    for row in self._rows(document, offset):
-                        facts += 1
-                        yield row
+            documents = filter(None, map(self._ready, shown))
+            while chunk := list(islice(documents, at_once * processes.world_size())):
+                for document in self._predict_what_can_be(chunk):
+                    rows = list(self._rows(document))
+                    self.finished, facts = self.finished + 1, facts + len(rows)
+                    yield document, rows
                 if self.has_weights:
                     from docie_bench.zoo.memory import release_freed_memory
 
@@ -125,59 +125,102 @@ class Predictions:
             start = "All else was done, but not this:" if self.finished else "Nothing was done:"
             raise DocieError("\n".join([start, *lines]))
 
-    def _passages_of(self, read: Read) -> list[Passage]:
+    def until_fault(self, faults: list[DocieError]) -> Iterator[tuple[Document, list[Row]]]:
+        """A fault waits in `faults` until what was done is written, if anything was."""
+        try:
+            yield from self
+        except DocieError as error:
+            if not self.finished:
+                raise
+            faults.append(error)
+
+    @cached_property
+    def _finder(self) -> EntityFinder | str:
+        """Or why there is none, so that it is not tried again for each document."""
+        try:
+            finder = EntityFinder(self._ner, self._types, self._system)
+        except DocieError as error:
+            return str(error)
+        logger.warning(f"Note: the input gives no entities. {finder.note}")
+        return finder
+
+    def _ready(self, read: Read) -> Document | None:
+        """With the entities that the model needs."""
         document = read.document
         if not document.text.strip():
             self._omissions["documents without any text"] += 1
-            return []
+            return None
         if not self._needs_entities:
-            return [Passage(document, 0)]
+            return document
         mentions = [mention for entity in document.entities for mention in entity.mentions]
-        if self.has_weights and mentions and not any(mention.span for mention in mentions):
-            fault = 'no entity has a position, which the model needs. Give "start" and "end".'
-            self._faults.setdefault(fault, []).append(document.id)
-            return []
         try:
-            passages = [Passage(document, 0)] if read.gives_entities else self._passages(document)
+            if self.has_weights and mentions and not any(mention.span for mention in mentions):
+                raise DocieError(
+                    'no entity has a position, which the model needs. Give "start" and "end".'
+                )
+            if not read.gives_entities:
+                if isinstance(self._finder, str):
+                    raise DocieError(self._finder)
+                (document,) = self._finder([document], self._omissions)
         except DocieError as error:
             self._faults.setdefault(str(error), []).append(document.id)
-            return []
-        lonely = sum(len(passage.document.entities) < 2 for passage in passages)
-        self._omissions["documents or passages with fewer than two entities"] += lonely
-        return [Passage(self._types.renamed(found), offset) for found, offset in passages]
+            return None
+        self._omissions["documents with fewer than two entities"] += len(document.entities) < 2
+        return self._types.renamed(document)
 
-    def _predict_what_can_be(self, chunk: list[Passage]) -> list[Passage]:
-        omissions, documents = Counter[str](), [passage.document for passage in chunk]
+    def _predict_what_can_be(self, documents: list[Document]) -> list[Document]:
+        omissions = Counter[str]()
         try:
             predicted = predict_shared(self._system, documents, omissions, progress=False)
         except UnansweredError as error:
             for position, fault in error.faults.items():
                 self._faults.setdefault(fault, []).append(documents[position].id)
-            rest = [passage for n, passage in enumerate(chunk) if n not in error.faults]
+            rest = [document for n, document in enumerate(documents) if n not in error.faults]
             return self._predict_what_can_be(rest)  # whose replies the system has kept
         except DocieError as error:
             if not self.has_weights:  # the server is at fault, not a document
                 raise
-            if len(chunk) > 1:
-                return [done for one in chunk for done in self._predict_what_can_be([one])]
+            if len(documents) > 1:
+                return [done for one in documents for done in self._predict_what_can_be([one])]
             self._faults.setdefault(str(error), []).append(documents[0].id)
             return []
         self._omissions.update(omissions)
-        return [Passage(d, passage.offset) for d, passage in zip(predicted, chunk, strict=True)]
+        return predicted
 
-    def _rows(self, document: Document, offset: int) -> Iterator[Row]:
-        yield from rows_of(document, self._schema, offset)
+    def _rows(self, document: Document) -> Iterator[Row]:
+        yield from rows_of(document, self.schema)
         if document.templates is not None:
             used = {p for t in document.templates for slot in t.slots.values() for p in slot}
             entities = enumerate(document.entities)
             alone = tuple(Template({e.type: (p,)}) for p, e in entities if p not in used)
-            for row in rows_of(replace(document, templates=alone), self._schema, offset):
+            for row in rows_of(replace(document, templates=alone), self.schema):
                 yield row | {"template": None}
 
 
-def predict(model: str | Path, *inputs: str | Path, **options: Any) -> Iterator[Row]:
-    """A dict for each fact, as the command writes. `options` are those of `Predictions`."""
+def predict(
+    model: str | Path,
+    *inputs: str | Path,
+    output: str | Path | None = None,
+    format: str | None = None,
+    **options: Any,
+) -> Iterator[Row]:
+    """A dict for each fact, as the command writes. `options` are those of `Predictions`.
+
+    With `output`, all are found at once and written there too.
+    """
     known = list(signature(Predictions).parameters)[2:]
     if unknown := [name for name in options if name not in known]:
-        raise unknown_name("option", unknown[0], known)
-    return iter(Predictions(model, inputs, **options))
+        raise unknown_name("option", unknown[0], [*known, "output", "format"])
+    if output is None:
+        if format is not None:
+            raise DocieError("format is that of the output file. Give output too, or neither.")
+        return (row for _, rows in Predictions(model, inputs, **options) for row in rows)
+    form, faults = outputs.form_for(output, format), list[DocieError]()
+    predictions = Predictions(model, inputs, **options)
+    found = list(predictions.until_fault(faults))
+    processes.on_main(
+        lambda: write_lines(Path(output), outputs.lines(found, predictions.schema, form))
+    )
+    if faults:
+        raise faults[0]
+    return (row for _, rows in found for row in rows)

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 from docie_bench.documents import Document
 from docie_bench.runs.processes import gather, is_main, rank, world_size
 from docie_bench.tasks import without_labels
-from docie_bench.zoo.system import Omissions, System
+from docie_bench.zoo.system import Omissions, Predicting
 
 if TYPE_CHECKING:
     from docie_bench.zoo.extractor import Extractor
 
 
 def predict_shared(
-    system: System, documents: Sequence[Document], omissions: Omissions, progress: bool = True
+    system: Predicting, documents: Sequence[Document], omissions: Omissions, progress: bool = True
 ) -> list[Document]:
     """Each process gets all documents, in order. The system never sees their labels."""
     share = [without_labels(d, system.schema) for d in documents[rank() :: world_size()]]

@@ -10,6 +10,7 @@ METRICS: Catalogue[type[Metric[Any]]] = Catalogue(
     Metric,
     {
         "docred": "docie_bench.metrics.docred:Docred",
+        "jerex": "docie_bench.metrics.jerex.metric:Jerex",
         "ceaf-ree": "docie_bench.metrics.muc.ceaf_ree:CeafRee",
         "gtt": "docie_bench.metrics.muc.gtt:Gtt",
         "ceaf-rme": "docie_bench.metrics.muc.ceaf_rme:CeafRme",

@@ -5,9 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from markupsafe import Markup
-
 from docie_bench.adapters.benchmark import Benchmark
 from docie_bench.adapters.formats.facts import holds_facts
 from docie_bench.documents import Document, Schema
@@ -24,7 +21,7 @@ from docie_bench.reports.charts import (
 )
 from docie_bench.reports.comparison import common_signature, compare_results, intervals_of_mean
 from docie_bench.reports.document_list import DocumentList
-from docie_bench.reports.rendering import render
+from docie_bench.reports.rendering import inside_script, render
 from docie_bench.reports.tables.wording import dataset_name, split_name
 from docie_bench.scoring.collector import collector_paused
 from docie_bench.scoring.gold import load, metric_of, open_dataset
@@ -104,13 +101,13 @@ def _report(systems: Sequence[ScoredSystem], training: list[Document]) -> tuple[
         labels=error_tables.labels([system.result for system in examined], schema),
         charts=breakdowns,
         confidence_charts=confidences,
-        data=_inside_script(data),
+        data=inside_script(data),
     )
     return page, breakdowns + confidences
 
 
 def _has_ign(dataset: str | Path | Benchmark, options: Mapping[str, Any]) -> bool:
-    benchmark = open_dataset(dataset, options.get("data_dir")).benchmark
+    benchmark = open_dataset(dataset, options.get("data_dir"), options.get("metric")).benchmark
     return metric_of(benchmark, options.get("metric")).uses_known_facts
 
 
@@ -199,8 +196,3 @@ def _training_documents(
         return scorer.dataset.load(name).documents
     except DocieError:  # nobody asked for this split, and the page says that its chart is absent
         return []
-
-
-def _inside_script(value: object) -> Markup:
-    """JSON without a "<", so that no text can end the element that holds it."""
-    return Markup(msgspec.json.encode(value).replace(b"<", rb"\u003c").decode())

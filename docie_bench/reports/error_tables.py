@@ -17,7 +17,7 @@ _MEANINGS = {
     "wrong role": "the gold has it in another role",
     "wrong span": "text that is no gold mention, or only overlaps one",
     "duplicate": "already found by another prediction",
-    "unknown entity": "a name that is no entity of the document",
+    "unknown entity": "a name, or a set of mentions, that is no entity of the document",
     "spurious": "nothing like it in the gold",
 }
 

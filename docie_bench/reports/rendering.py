@@ -6,7 +6,9 @@ from functools import cache
 from typing import Any
 from urllib.parse import quote
 
+import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from docie_bench.errors import printable
 from docie_bench.scoring.results import percent
@@ -76,6 +78,11 @@ def markdown(text: object) -> str:
 def link(url: str) -> str:
     """A web address that is safe inside a link; nothing for any other kind."""
     return quote(url, safe=":/?#&=%+,;@") if re.match(r"https?://", url) else ""
+
+
+def inside_script(value: object) -> Markup:
+    """JSON without a "<", so that no text can end the element that holds it."""
+    return Markup(msgspec.json.encode(value).replace(b"<", rb"\u003c").decode())
 
 
 @cache

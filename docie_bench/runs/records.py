@@ -37,6 +37,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     seconds: float
     started_from: str | None = None
     """The trained model that this run went on from."""
+    teacher: str | UnsetType = UNSET
+    """The trained model that guided it."""
     system: dict[str, Any] | UnsetType = UNSET
     """What a system without weights says of its work. Such a run has no epochs and no dev split."""
     folds: int | UnsetType = UNSET

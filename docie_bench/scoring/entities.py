@@ -58,6 +58,13 @@ def in_terms_of(schema: Schema, labels: Labels, document: Document) -> Document:
     return replace(document, relations=tuple(relations))
 
 
+def in_place_of(gold: Document, predicted: Document) -> Document:
+    """Under the gold's id. Without tokens of its own, its spans count the gold's."""
+    if predicted.sentences:
+        return replace(predicted, id=gold.id)
+    return replace(predicted, id=gold.id, sentences=gold.sentences, separator=gold.separator)
+
+
 def _places(document: Document, tokens: Sequence[str]) -> list[frozenset[Place]]:
     """Readers differ in their tokens and spaces, but not in the other characters."""
     starts = [0, *accumulate(len("".join(token.split())) for token in tokens)]

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +57,7 @@ def plain_record(document: Document, schema: Schema) -> dict[str, Any]:
     entities = document.entities
     record: dict[str, Any] = {"title": document.id, "text": text}
     if task_of(schema).has_relations:  # which evidence and the intra-sentence scores count in
-        starts = document.token_starts()
-        firsts = accumulate(map(len, document.sentences[:-1]), initial=0)
-        record["sentence_starts"] = [min(starts[first], len(text)) for first in firsts]
+        record["sentence_starts"] = [start for start, _ in document.sentence_spans()] or [0]
     record["entities"] = [
         {"name": e.name, "type": e.type, "mentions": list(map(mention, e.mentions))}
         | ({"id": e.id} if e.id else {})

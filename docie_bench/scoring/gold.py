@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from docie_bench.adapters import DATASETS
+from docie_bench.adapters import DATASETS, catalogued
 from docie_bench.adapters.benchmark import Benchmark
 from docie_bench.adapters.download import UnavailableError
 from docie_bench.adapters.formats.labels import in_terms_of
@@ -26,6 +26,7 @@ from docie_bench.metrics.base import Metric
 from docie_bench.metrics.source import checked_path
 from docie_bench.scoring.entities import check_positions
 from docie_bench.scoring.reading import as_documents
+from docie_bench.tasks import TASKS
 
 logger = logging.getLogger(__name__)
 
@@ -40,20 +41,30 @@ def _name_or_path(given: Any, argument: str) -> Any:
     return given if isinstance(given, str) else path
 
 
-def open_dataset(dataset: str | Path | Benchmark, data_dir: str | Path | None = None) -> Dataset:
-    """`dataset` is a name in the catalogue or, failing that, the user's folder or file."""
-    data_dir = _name_or_path(data_dir, "data_dir")
+def open_dataset(
+    dataset: str | Path | Benchmark, data_dir: str | Path | None = None, metric: object = None
+) -> Dataset:
+    """`dataset` is a name in the catalogue or, failing that, the user's folder or file.
+
+    With an end-to-end `metric`, it is the dataset with the text alone given.
+    """
+    data_dir, benchmark = _name_or_path(data_dir, "data_dir"), _benchmark(dataset)
+    is_end_to_end = str(metric).lower() in TASKS["graphs"].metrics
+    return Dataset(benchmark.end_to_end() if is_end_to_end else benchmark, data_dir)
+
+
+def _benchmark(dataset: str | Path | Benchmark) -> Benchmark:
     if isinstance(dataset, Benchmark):
-        return Dataset(dataset, data_dir)
+        return dataset
     if not _name_or_path(dataset, "The dataset"):
         raise DocieError("No dataset is given. Name one that `docie-bench list` shows, or a path.")
     if isinstance(dataset, str):
         is_path = os.path.basename(dataset) != dataset or os.path.exists(dataset)
-        if dataset.lower() in DATASETS or not is_path:
-            return Dataset(DATASETS[dataset], data_dir)
+        if (found := catalogued(dataset)) or not is_path:
+            return found or DATASETS[dataset]
     from docie_bench.adapters.own_data import own_benchmark  # with a reader for every format
 
-    return Dataset(own_benchmark(Path(dataset)), data_dir)
+    return own_benchmark(Path(dataset))
 
 
 def metric_of(benchmark: Benchmark, name: str | None = None) -> type[Metric[Any]]:

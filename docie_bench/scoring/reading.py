@@ -115,8 +115,11 @@ class Reader:
         return replace(reading, is_decided=True)
 
     def _of_source(self, source: Source) -> Reading:
-        if self.metric.name not in task_of(self.benchmark.schema).metrics:
-            with suppress(DocieError):  # a plug-in's format may look like any other, or be no text
+        task = task_of(self.benchmark.schema)
+        # A plug-in's format may look like any other, or be no text. The plain format, as we write
+        # it, needs none of the readers.
+        if self.metric.name not in task.metrics or task.is_end_to_end:
+            with suppress(DocieError):
                 return self._parsed(source)
         records = (
             source.records(may_be_empty=True) if not source.is_folder and source.is_json else []
@@ -191,10 +194,10 @@ class Reader:
                 (entities.in_terms_of(schema, labels, document), gold)
                 for document, gold in self._beside_gold(documents)
             ]
-            if task_of(schema).has_relations:
+            if task_of(schema).gives_entities:
                 native, by_name = self._relations(pairs, by_concept)
             else:
-                named = [replace(document, id=gold.id) for document, gold in pairs]
+                named = [entities.in_place_of(gold, document) for document, gold in pairs]
                 native, by_name = self.metric.native(named, schema), False
         except DocieError as error:
             raise type(error)(f"{source}, {error}") from None

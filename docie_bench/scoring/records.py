@@ -1,12 +1,14 @@
 """Documents and their facts as plain dicts, for a table, pandas or `datasets`."""
 
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from docie_bench.adapters.benchmark import Benchmark
-from docie_bench.documents import Document, Mention, Schema
+from docie_bench.documents import Document, Schema
 from docie_bench.errors import DocieError, quote
+from docie_bench.scoring.evidence import Evidence, mention_spans
 from docie_bench.scoring.exporting import plain_record
 from docie_bench.scoring.gold import open_dataset
 from docie_bench.tasks import task_of
@@ -14,7 +16,8 @@ from docie_bench.tasks import task_of
 Row = dict[str, Any]
 
 _RELATION = (
-    "title head relation tail confidence relation_id head_start head_end tail_start tail_end"
+    "title head relation tail confidence relation_id head_start head_end tail_start tail_end "
+    "head_id tail_id head_type tail_type evidence evidence_spans evidence_source"
 )
 _FILLER = "title template type role name role_id start end confidence mentions"
 
@@ -23,31 +26,43 @@ def columns(schema: Schema) -> list[str]:
     return (_RELATION if task_of(schema).has_relations else _FILLER).split()
 
 
-def rows_of(document: Document, schema: Schema, offset: int = 0) -> Iterator[Row]:
+def entity_ids(document: Document) -> list[str]:
+    """The file's own where they tell the entities apart, and otherwise their positions."""
+    ids = [entity.id or str(position) for position, entity in enumerate(document.entities)]
+    return ids if len(set(ids)) == len(ids) else list(map(str, range(len(ids))))
+
+
+def in_one_cell(value: Any) -> Any:
+    """Sentences on one line, and offsets as JSON."""
+    if not isinstance(value, list):
+        return value
+    return (
+        " ".join(" ".join(value).split())
+        if value and isinstance(value[0], str)
+        else json.dumps(value)
+    )
+
+
+def rows_of(document: Document, schema: Schema) -> Iterator[Row]:
     """A row for each relation or role filler.
 
     An entity goes by its first mention that has a position, spelled as the text has it.
     """
-    text, entities = document.text, document.entities
-    firsts = [next((m for m in e.mentions if m.span), Mention(e.name, None)) for e in entities]
-    mentions = [mention for entity in entities for mention in entity.mentions]
-    spans = dict(zip(mentions, document.character_spans(mentions), strict=True))
+    text, entities, mentions = document.text, document.entities, mention_spans(document)
     located = [
-        (text[slice(*span)], span[0] + offset, span[1] + offset)
-        if span
-        else (mention.name, None, None)
-        for mention, span in zip(firsts, map(spans.get, firsts), strict=True)
+        (text[slice(*spans[0])], *spans[0]) if spans else (entity.name, None, None)
+        for entity, spans in zip(entities, mentions, strict=True)
     ]
-
-    def places(position: int) -> list[list[int]]:
-        found = filter(None, map(spans.get, entities[position].mentions))
-        return [[start + offset, end + offset] for start, end in found]
-
+    ids, evidence = entity_ids(document), Evidence(document, mentions)
     rows: list[tuple[Any, ...]] = []
     for fact in sorted(document.relations or (), key=lambda fact: -(fact.confidence or 0)):
         (head, *at_head), (tail, *at_tail) = located[fact.head], located[fact.tail]
-        label = schema.labels.get(fact.label, fact.label)
-        rows.append((head, label, tail, fact.confidence, fact.label, *at_head, *at_tail))
+        label, (spans, source) = schema.labels.get(fact.label, fact.label), evidence.of(fact)
+        ends = ids[fact.head], ids[fact.tail], entities[fact.head].type, entities[fact.tail].type
+        support = [text[slice(*span)] for span in spans], list(map(list, spans)), source
+        rows.append(
+            (head, label, tail, fact.confidence, fact.label, *at_head, *at_tail, *ends, *support)
+        )
     for number, template in enumerate(document.templates or (), start=1):
         fillers = [(role, p) for role, positions in template.slots.items() for p in positions]
         for role, position in fillers:
@@ -55,9 +70,8 @@ def rows_of(document: Document, schema: Schema, offset: int = 0) -> Iterator[Row
             confidence = template.confidence
             if confidence is None:
                 confidence = entities[position].confidence
-            rows.append(
-                (number, template.type, label, name, role, *at, confidence, places(position))
-            )
+            places = list(map(list, mentions[position]))
+            rows.append((number, template.type, label, name, role, *at, confidence, places))
         if template.type and not fillers:
             rows.append((number, template.type, *[None] * 5, template.confidence, []))
     names = columns(schema)

@@ -78,7 +78,7 @@ class Scorer:
             raise DocieError("--tune-split names the gold for --tune-on. Give both or neither.")
         self.threshold, self.tuned_on = thresholds.checked(threshold), ""
         gold = list(gold) if isinstance(gold, Iterator) else gold
-        self.dataset = open_dataset(dataset_of(dataset, gold), data_dir)
+        self.dataset = open_dataset(dataset_of(dataset, gold), data_dir, metric)
         self.benchmark = self.dataset.benchmark
         metric_class = metric_of(self.benchmark, metric)
         self.split = split = gold_of(self.dataset, split, gold)

@@ -88,6 +88,7 @@ def difference(first: RunRecord, second: RunRecord) -> str | None:
         return {
             "model": run.model,
             "start": run.started_from,
+            "teacher": run.teacher or None,
             "number of folds": run.folds or None,
             **{key: value for key, value in run.recipe.items() if key not in ONLY_ABOUT_MEMORY},
             **({"encoder revision": run.encoder_revision} if run.encoder_revision else {}),

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from docie_bench.adapters.benchmark import Benchmark
+from docie_bench.adapters.benchmark import END_TO_END, Benchmark
 from docie_bench.adapters.splits import NO_FACTS
 from docie_bench.errors import DocieError, quote
 from docie_bench.metrics.source import checked_path
@@ -98,8 +98,9 @@ def _dataset_of(stored: Mapping[Path, Result]) -> str:
     if len(names) > 1:
         raise DocieError(f"The runs are of {' and '.join(names)}. Take one dataset at a time.")
     if names[0].startswith("own:"):
+        path = names[0].partition(":")[2].removesuffix(END_TO_END)
         raise DocieError(
-            f"{next(iter(stored))} was run on your own data, {quote(names[0].partition(':')[2])}, "
+            f"{next(iter(stored))} was run on your own data, {quote(path)}, "
             "and a result holds no path. Give that path as --dataset."
         )
     return names[0]
@@ -121,7 +122,9 @@ class Scoring:
         self._stored = {run: Result.load(run) for runs in self._runs.values() for run in runs}
         self._given = {key: value for key, value in options.items() if value is not None}
         dataset = _dataset_of(self._stored) if dataset is None else dataset
-        self.benchmark = open_dataset(dataset, self._given.get("data_dir")).benchmark
+        metric, *others = {result.metric for result in self._stored.values()} or {None}
+        metric = self._given.get("metric", None if others else metric)
+        self.benchmark = open_dataset(dataset, self._given.get("data_dir"), metric).benchmark
         self._contexts = {
             run: rescoring.context_of(result, self.benchmark.name)
             for run, result in self._stored.items()

@@ -42,6 +42,8 @@ def run_experiment(plan: Plan, seed: int, folder: RunFolder, options: RunOptions
     logger.info(f"Loading {plan.start.name if plan.start else plan.recipe.encoder}.{advice}")
     set_seed(seed)
     extractor, recipe = _untrained(plan).use(hardware), plan.recipe_on(hardware.device)
+    if plan.teacher:
+        extractor.learn_from(Extractor.from_pretrained(plan.teacher.folder, device="cpu"))
     hardware, train = extractor.hardware, plan.data.splits["train"]
     updates = Updates(extractor, train.documents, recipe, seed)
     if not updates.per_epoch:
@@ -146,8 +148,9 @@ def _calibrated_scores(plan: Plan, dev: Predictor, omissions: Omissions) -> dict
 
 
 def _calibrate_search(plan: Plan, dev: Predictor, folder: RunFolder) -> None:
-    def dev_score() -> float:
-        dev.infer()
+    def dev_score(infer: bool = True) -> float:
+        if infer:
+            dev.infer()
         return sum(_dev_scores(plan, dev, Counter()).values())
 
     before = dict(dev.extractor.thresholds)

@@ -43,6 +43,7 @@ def run_record(
         versions={"docie-bench": __version__, "python": platform.python_version()},
         seconds=round(seconds, 1),
         started_from=plan.start.name if plan.start else None,
+        teacher=plan.teacher.name if plan.teacher else msgspec.UNSET,
     )
 
 

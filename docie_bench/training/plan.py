@@ -34,16 +34,19 @@ _ENCODER_FILES = (
 )
 
 
-def check_task(model: ModelSpec, benchmark: Benchmark) -> None:
-    if benchmark.schema.task not in model.tasks:
-        suitable = [other.name for other in DATASETS.entries() if other.schema.task in model.tasks]
-        able = [other.name for other in MODELS.entries() if benchmark.schema.task in other.tasks]
-        raise DocieError(
-            f"{model.name} cannot do {benchmark.name}, which has "
-            f"{task_of(benchmark.schema).description}. "
-            f"It can do: {', '.join(suitable)}."
-            + (f" For {benchmark.name}, use one of: {', '.join(able)}." if able else "")
-        )
+def fitted(model: ModelSpec, benchmark: Benchmark) -> tuple[ModelSpec, Benchmark]:
+    """The two as they go together. A model that takes no given entities gets the text alone."""
+    for view in (benchmark, benchmark.end_to_end()):
+        if model.can_do(view.schema):
+            return model.for_task(view.schema.task), view
+    suitable = [other.name for other in DATASETS.entries() if model.can_do(other.schema)]
+    able = [other.name for other in MODELS.entries() if other.can_do(benchmark.schema)]
+    raise DocieError(
+        f"{model.name} cannot do {benchmark.name}, which has "
+        f"{task_of(benchmark.schema).description}. "
+        f"It can do: {', '.join(suitable)}."
+        + (f" For {benchmark.name}, use one of: {', '.join(able)}." if able else "")
+    )
 
 
 class Plan:
@@ -62,6 +65,7 @@ class Plan:
         epochs: int | None = None,
         settings: Mapping[str, Any] | None = None,
         start_from: str | Path | None = None,
+        teacher: str | Path | None = None,
         train: str | Path | None = None,
         dev: str | Path | None = None,
         test: str | Path | None = None,
@@ -70,17 +74,20 @@ class Plan:
         **unknown: object,
     ) -> None:
         paths = {"start_from": start_from, "train": train, "dev": dev, "test": test}
-        _check_arguments(unknown, settings, folds, paths | {"data_dir": data_dir})
-        self.model = MODELS[str(model)]
-        self.model.refuse_if_weightless(dev=dev, **{"from": start_from})
-        self._dataset = open_dataset(dataset, data_dir)
-        self.benchmark = self._dataset.benchmark
-        check_task(self.model, self.benchmark)
+        _check_arguments(
+            unknown, settings, folds, paths | {"data_dir": data_dir, "teacher": teacher}
+        )
+        spec = MODELS[str(model)]
+        spec.refuse_if_weightless(dev=dev, **{"from": start_from})
+        self.model, self.benchmark = fitted(spec, open_dataset(dataset, data_dir).benchmark)
+        self._dataset = open_dataset(self.benchmark, data_dir)
         self.metric = metric_of(self.benchmark)
 
         self.preset = str(preset or self.model.default_preset)
         self.start = None if start_from is None else SavedModel(start_from)
-        self._start_fingerprint = self.start and self.start.fingerprint()
+        self.teacher = None if teacher is None else _teacher_of(self.model, teacher)
+        self._sources = {k: m for k, m in (("from", self.start), ("teacher", self.teacher)) if m}
+        self._source_fingerprints = {key: m.fingerprint() for key, m in self._sources.items()}
         self.given = dict(settings or {})
         """The settings that the user chose."""
         for key, value in {"encoder": encoder, "epochs": epochs}.items():
@@ -104,12 +111,13 @@ class Plan:
         self.data = self._data_of(splits, known)
         if folds or (self.model.has_weights and "train" not in self.benchmark.splits):
             self.benchmark = replace(self.benchmark, untrained_labels=())
-        self._benchmark_in_format_1 = self.benchmark
+        learnt = self.data.documents("test" if folds else "train")
+        self._benchmark_in_format_1 = self.benchmark = self.benchmark.with_entity_types(learnt)
         """Its models had only the labels of the dataset's "train", whatever they trained on."""
         self.benchmark = self.benchmark.trained_on(self.data.documents("train"))
 
     def _data_of(self, splits: dict[str, Split], known: KnownFacts | None) -> RunData:
-        seen = self.start.seen() if self.start else set()
+        seen = {text for source in self._sources.values() for text in source.seen()}
         return RunData(
             self._dataset, splits, known, has_weights=self.model.has_weights, seen_before=seen
         )
@@ -148,7 +156,7 @@ class Plan:
 
     @property
     def is_official(self) -> bool:
-        return self.data.is_official and not self.start and not self.folds
+        return self.data.is_official and not self._sources and not self.folds
 
     def notes(self) -> list[str]:
         notes = self.data.split_notes()
@@ -160,6 +168,10 @@ class Plan:
         if self.start:
             notes.append(
                 f"The model starts from {self.start.name}, whose training data counts too."
+            )
+        if self.teacher:
+            notes.append(
+                f"The model is taught by {self.teacher.name}, whose training data counts too."
             )
         scored = labels_in([*self.data.documents("dev"), *self.data.test.documents])
         if labels := [label for label in self.benchmark.untrained_labels if label in scored]:
@@ -176,7 +188,7 @@ class Plan:
             "dataset": self.benchmark.name,
             "preset": self.preset,
             "seed": seed,
-            **({"from": self._start_fingerprint} if self.start else {}),
+            **self._source_fingerprints,
             **({"folds": self.folds} if self.folds else {}),
             "recipe": self.model.recorded(dict(self.settings)),
             "given": sorted(self.given),
@@ -189,6 +201,15 @@ class Plan:
                 "encoder": self.encoder_fingerprint,
             },
         }
+
+
+def _teacher_of(model: ModelSpec, source: str | Path) -> SavedModel:
+    if not model.takes_teacher:
+        raise DocieError(f"{model.name} does not learn from a teacher. Leave --teacher out.")
+    teacher = SavedModel(source)
+    if teacher.spec.name != model.name:
+        raise DocieError(f"--teacher holds {teacher.spec.name}. Give a run of {model.name}.")
+    return teacher
 
 
 def _check_arguments(

@@ -11,10 +11,12 @@ from docie_bench.adapters.benchmark import Benchmark
 from docie_bench.errors import DocieError, unknown_name
 from docie_bench.files.records import convert
 from docie_bench.runs.folder import ONLY_ABOUT_MEMORY
+from docie_bench.tasks import task_of
 from docie_bench.zoo.saved import SavedModel
 from docie_bench.zoo.spec import ModelSpec, Positive, Setting, checked_settings
 
 Rate = Annotated[float, Meta(ge=0, le=1)]
+_INVERSE_DECAY = 0.05  # for each epoch
 # A folder of format 1 does not say which settings were the user's. These were a preset's then,
 # and are no longer.
 _PRESET_IN_FORMAT_1 = (("batch_by_length", True), ("loss_mean", "epoch"), ("window", 512))
@@ -42,8 +44,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
     batch_size: Positive
     learning_rate: Rate
     new_learning_rate: Rate = 1e-4
-    optimizer: Literal["adamw", "radam"] = "adamw"
-    schedule: Literal["linear", "cosine"] = "linear"
+    optimizer: Literal["adamw", "radam", "sgd"] = "adamw"
+    schedule: Literal["linear", "cosine", "constant", "inverse"] = "linear"
     warmup: Rate = 0.0
     weight_decay: Rate = 0.0
     clip: Annotated[float, Meta(ge=0, le=1e6)] = 1.0
@@ -73,6 +75,10 @@ class Recipe(Struct, frozen=True, kw_only=True):
             return step / rising
         if self.schedule == "linear":
             return (steps - step) / (steps - rising)
+        if self.schedule == "constant":
+            return 1.0
+        if self.schedule == "inverse":
+            return 1 / (1 + _INVERSE_DECAY * (step * self.epochs // steps))
         return 0.5 * (1 + math.cos(math.pi * ((step - rising) / (steps - rising))))
 
 
@@ -91,6 +97,11 @@ def resolve_settings(
     if start:
         if start.spec.name != model.name:
             raise DocieError(f"--from holds {start.spec.name}, not {model.name}. Name that model.")
+        if start.spec.extractor != model.extractor:
+            raise DocieError(
+                f"--from was trained on {task_of(start.schema).description}, and has other layers "
+                f"than {benchmark.name} needs. Leave --from out."
+            )
         options = model.complete(start.options)
         kept = {"encoder": start.base_model} | {key: options[key] for key in model.structure}
         for key, value in kept.items():

@@ -23,9 +23,10 @@ from docie_bench.runs.layout import seed_folder
 from docie_bench.scoring.gold import open_dataset
 from docie_bench.scoring.results import Result, percent
 from docie_bench.training import seeds as runs
-from docie_bench.training.plan import Plan, check_task
+from docie_bench.training.plan import Plan, fitted
 from docie_bench.training.recipe import Recipe, resolve_settings
 from docie_bench.zoo import MODELS
+from docie_bench.zoo.spec import ModelSpec
 
 _RUN_KEYS = ("model", "dataset", "preset", "train", "dev", "test")
 _MAX_POINTS = 1000
@@ -41,6 +42,7 @@ class Point(Struct):
     """One combination of a grid's values."""
 
     label: str
+    model: ModelSpec
     arguments: dict[str, Any]
     """Those of `Plan`."""
     settings: dict[str, Any]
@@ -123,11 +125,11 @@ class Sweep:
         if not {"model", "dataset"} <= arguments.keys():
             raise DocieError("it lacks a model or a dataset. Name both under [settings].")
         model, dataset = MODELS[arguments["model"]], open_dataset(arguments["dataset"], data_dir)
-        check_task(model, dataset.benchmark)
-        if dataset.benchmark.blind_test and arguments.get("test", "test") == "test":
+        model, benchmark = fitted(model, dataset.benchmark)
+        if benchmark.blind_test and arguments.get("test", "test") == "test":
             raise DocieError("the test split is blind, so there would be no table. Set test.")
         preset = arguments.get("preset", model.default_preset)
-        resolved = resolve_settings(model, dataset.benchmark, preset, settings)
+        resolved = resolve_settings(model, benchmark, preset, settings)
         if not model.has_weights and "test" in arguments.get("test", "test").lower():
             raise DocieError(f'{model.name} has no dev pass to choose by. Set test = "dev".')
         for role in ("train", "dev", "test") if model.has_weights else ("test",):
@@ -135,12 +137,12 @@ class Sweep:
         name = re.sub(r"[^\w=.]+", "-", label)[:80].strip("-")
         folder = self.folder / f"{name}-{fingerprint(label)[:4]}"
         arguments |= {"settings": settings, "data_dir": data_dir}
-        return Point(label, arguments, resolved, folder)
+        return Point(label, model, arguments, resolved, folder)
 
     def run(self, **options: Any) -> list[dict[str, str]]:
         """Run what is not finished, write table.csv and plot.svg, and give the table's rows."""
         for point in self.points:
-            model = MODELS[point.arguments["model"]]
+            model = point.model
             runs.checked_options(model, options)
             if model.has_weights and not point.folder.exists():
                 recipe = Recipe.of(model, point.settings)

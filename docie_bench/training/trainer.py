@@ -45,6 +45,8 @@ def make_optimizer(extractor: Extractor[Any], recipe: Recipe) -> torch.optim.Opt
     ]
     if recipe.optimizer == "radam":
         return FusedRAdam(groups)
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, fused=True)
     return torch.optim.AdamW(groups, fused=True)
 
 

@@ -21,6 +21,8 @@ class Updates:
         self.omissions: Counter[str] = Counter()
         extractor.study(documents, self.omissions)
         encoded = [(d.id, e) for d in documents for e in extractor.encode(d, self.omissions)]
+        sample = extractor.sample([example for _, example in encoded], Random(f"{seed}/sample"))
+        encoded = [encoded[position] for position in sample]
         self.owners = [owner for owner, _ in encoded]
         self.examples = [example for _, example in encoded]
         extractor.begin_training(self.examples)

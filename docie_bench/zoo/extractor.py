@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
@@ -136,7 +137,8 @@ class Extractor(ABC, Generic[Example]):
         """A copy to go on training, for this schema and with these options."""
         config = copy.deepcopy(self.network.config)
         config.schema, config.options = msgspec.to_builtins(schema), dict(options)
-        has_same_types = schema.template_types == self.schema.template_types
+        types = attrgetter("template_types", "entity_types")
+        has_same_types = types(schema) == types(self.schema)
         if has_same_types and set(schema.labels) == set(self.schema.labels):
             network = self.network_class(config)
             network.load_state_dict(self.network.state_dict())
@@ -155,6 +157,14 @@ class Extractor(ABC, Generic[Example]):
         """Learn what needs no gradient from the training split, before anything is encoded."""
         return
 
+    def learn_from(self, teacher: "Extractor[Any]") -> None:
+        """Keep a trained model to imitate, if the spec has `takes_teacher`."""
+        raise NotImplementedError
+
+    def sample(self, examples: Sequence[Example], random: Random) -> Iterable[int]:
+        """The positions of the training examples to keep, for all epochs."""
+        return range(len(examples))
+
     def begin_training(self, examples: Sequence[Example]) -> None:
         """Sees the training examples, in the instance that trains and scores each epoch on dev."""
         return
@@ -166,10 +176,10 @@ class Extractor(ABC, Generic[Example]):
         """
         return
 
-    def calibrate_search(self, dev_score: Callable[[], float]) -> None:
+    def calibrate_search(self, dev_score: Callable[..., float]) -> None:
         """Choose `thresholds` that `infer` depends on, once, for the chosen epoch's weights.
 
-        Here `dev_score` runs the network over dev each time.
+        Here `dev_score` runs the network over dev each time, unless it is given `infer=False`.
         """
         return
 

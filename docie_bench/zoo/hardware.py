@@ -77,6 +77,14 @@ def scores_not_finite() -> DocieError:
     return DocieError("The model's scores are not finite. Try --precision fp32.")
 
 
+def finite(scores: torch.Tensor) -> torch.Tensor:
+    """Checked, and on the CPU."""
+    scores = scores.cpu()
+    if not scores.isfinite().all():
+        raise scores_not_finite()
+    return scores
+
+
 def has_bf16(device: str) -> bool:
     """In hardware. Emulated bf16 is many times slower than fp32."""
     if device == "cuda":

@@ -1,34 +1,42 @@
 """Entities for plain text, from a token-classification model."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
-from transformers import AutoModelForTokenClassification, pipeline
+from msgspec.structs import replace
+from transformers import AutoModelForTokenClassification, PreTrainedConfig, pipeline
 
-from docie_bench.documents import Span
+from docie_bench.documents import Document, Entity, Mention
 from docie_bench.errors import DocieError, quote
+from docie_bench.text import Locator, text_document
 from docie_bench.zoo import pretrained
 from docie_bench.zoo.hardware import Hardware
+from docie_bench.zoo.system import Omissions
 
 GROUPING_RULE = (
     "mentions with the same text, ignoring case, are one entity, and a person's single word "
     "joins the one longer name of a person that ends in it"
 )
 
-Found = tuple[Span, str]
-"""Character offsets, and a type."""
+
+def group_mentions(mentions: Iterable[Mention]) -> tuple[Entity, ...]:
+    groups: dict[tuple[str, ...], list[Mention]] = {}
+    for mention in mentions:
+        groups.setdefault(tuple(mention.name.casefold().split()), []).append(mention)
+    people = [words for words, group in groups.items() if group[0].type in ("PER", "PERSON")]
+    by_surname: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
+    for words in (words for words in people if len(words) > 1):
+        by_surname.setdefault(words[-1:], []).append(words)
+    for words in people:
+        if len(longer := by_surname.get(words, [])) == 1:
+            groups[longer[0]] += groups.pop(words)
+    return tuple(Entity(tuple(group)) for group in groups.values())
 
 
-def group_mentions(text: str, mentions: list[Found]) -> list[list[Found]]:
-    groups: dict[tuple[str, ...], list[Found]] = {}
-    for found in mentions:
-        groups.setdefault(tuple(text[slice(*found[0])].casefold().split()), []).append(found)
-    people = [words for words, group in groups.items() if group[0][1] in ("PER", "PERSON")]
-    for surname in (words for words in people if len(words) == 1):
-        longer = [words for words in people if len(words) > 1 and words[-1:] == surname]
-        if len(longer) == 1:
-            groups[longer[0]] += groups.pop(surname)
-    return list(groups.values())
+def kind_of(source: str) -> str:
+    with pretrained.loading("the entity model", source):
+        return str(PreTrainedConfig.get_config_dict(source)[0].get("model_type"))
 
 
 def _config(source: str) -> Any:
@@ -44,6 +52,8 @@ def entity_types(source: str) -> set[str]:
 
 
 class Recogniser:
+    seen: set[str] = set()  # not known
+
     def __init__(self, source: str, device: str) -> None:
         config = _config(source)
         network = pretrained.load_weights(AutoModelForTokenClassification, source, config=config)
@@ -61,13 +71,12 @@ class Recogniser:
                 device=Hardware.choose(device).device,
             )
 
-    def entities(self, text: str) -> list[list[Found]]:
+    def predict(self, documents: Iterable[Document], omissions: Omissions) -> list[Document]:
+        return [self._with_entities(text_document(d.id, d.text)) for d in documents]
+
+    def _with_entities(self, document: Document) -> Document:
+        locator = Locator(document)
         with pretrained.quiet():
-            found: Any = self._pipeline(text) if text.strip() else []
-        mentions = []
-        for mention in found:
-            name = text[mention["start"] : mention["end"]]
-            start = mention["start"] + len(name) - len(name.lstrip())
-            if name.strip():
-                mentions.append(((start, start + len(name.strip())), mention["entity_group"]))
-        return group_mentions(text, mentions)
+            found: Any = self._pipeline(locator.text) if locator.text.strip() else []
+        mentions = (locator.mention_at(m["start"], m["end"], m["entity_group"]) for m in found)
+        return replace(document, entities=group_mentions(filter(None, mentions)))

@@ -69,10 +69,12 @@ class SavedModel:
             raise DocieError(f"{source} holds a model of the kind {quote(kind)}. {_REMEDY}")
         if convert(self.settings.get("format_version"), int, str(path), _REMEDY) > FORMAT_VERSION:
             raise DocieError(f"{source} has a newer format. Upgrade docie-bench to load it.")
-        self.spec: ModelSpec = MODELS[kind.removeprefix(TYPE_PREFIX)]
+        config = convert(self.settings, _Config, str(path), _REMEDY)
+        # A network for one task alone has that task in its kind.
+        name = kind.removeprefix(TYPE_PREFIX).removesuffix(f".{config.schema.task}")
+        self.spec: ModelSpec = MODELS[name].for_task(config.schema.task)
         if self.spec.has_weights and not (self.folder / WEIGHTS_FILE).is_file():
             raise DocieError(f"{source} has no {WEIGHTS_FILE}. Pickled weights are never loaded.")
-        config = convert(self.settings, _Config, str(path), _REMEDY)
         if sorted(config.labels) != sorted(config.schema.labels):
             raise DocieError(f"{path}: its two lists of labels differ. Restore the file.")
         self.schema = ordered_schema(self.settings["schema"], config.labels)

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import msgspec
 import msgspec.inspect
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from docie_bench.documents import Schema, TaskName
 from docie_bench.errors import DocieError, quote, unknown_name
+from docie_bench.tasks import task_of
 
 Positive = Annotated[int, Meta(gt=0)]
 Probability = Annotated[float, Meta(ge=0, lt=1)]
@@ -68,6 +70,19 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     """The options that its weights depend on, which further training has to keep."""
     decoding: tuple[str, ...] = ()
     """The options that can be changed on a trained model."""
+    arities: tuple[int, ...] = ()
+    """The sizes of tuple that it can find; none for any."""
+    takes_teacher: bool = False
+    """Its extractor has `learn_from`."""
+    variants: dict[TaskName, dict[str, Any]] = {}
+    """For a task that needs other options, presets or another extractor: the fields that differ."""
+
+    def can_do(self, schema: Schema) -> bool:
+        is_limited = self.arities and task_of(schema).has_tuples
+        return schema.task in self.tasks and (not is_limited or schema.arity in self.arities)
+
+    def for_task(self, task: TaskName) -> Self:
+        return replace(self, **self.variants.get(task, {}))
 
     def complete(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """With defaults filled in, and checked against one another."""

@@ -11,7 +11,7 @@ Omissions = Counter[str]
 """What encoding or decoding had to leave out, by reason."""
 
 
-class System(Protocol):
+class Predicting(Protocol):
     schema: Schema
     seen: set[str]
     """Hashes of the texts that it learnt from or was chosen on."""
@@ -28,6 +28,8 @@ class System(Protocol):
         It raises DocieError if it could not finish, which leaves a run open to be resumed.
         """
 
+
+class System(Predicting, Protocol):
     def for_schema(self, schema: Schema) -> Self | None:
         """The system set to another task or other labels, if it can do them untrained."""
 

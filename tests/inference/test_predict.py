@@ -23,9 +23,8 @@ from docie_bench.adapters.formats.any_format import stream_documents
 from docie_bench.cli import main
 from docie_bench.files import streaming
 from docie_bench.inference.inputs import is_text
-from docie_bench.inference.passages import PASSAGE_TOKENS, passage_spans
-from docie_bench.zoo.pairs.codec import THRESHOLD
 from docie_bench.zoo.pairs.extractor import PairExtractor
+from docie_bench.zoo.pairs.ranking import THRESHOLD
 from docie_bench.zoo.recogniser import group_mentions
 
 AWKWARD_TEXT = (
@@ -185,14 +184,6 @@ def test_reading_takes_no_more_memory_for_more_documents(tmp_path):
     assert peaks[1] < 1.5 * peaks[0]  # for four times the documents
 
 
-@given(st.lists(st.integers(1, 2 * PASSAGE_TOKENS), max_size=4))
-def test_passages_share_out_the_text(lengths):
-    text = "".join("Word " * length + ". " for length in lengths)
-    passages = [text[slice(*span)] for span in passage_spans(text)]
-    assert "".join(passages) == text
-    assert all(len(passage.split()) <= PASSAGE_TOKENS for passage in passages)
-
-
 def pubtator(path, types, has_ids=True):
     mentions = zip(("0\t7\tVelorin", "15\t21\ttremor", "38\t42\tQRX1"), types, strict=True)
     lines = [f"1\t{m}\t{kind}" + f"\tD{n}" * has_ids for n, (m, kind) in enumerate(mentions)]
@@ -339,10 +330,9 @@ def test_rows_give_every_mention_and_clusters_outside_any_tuple(runs, monkeypatc
 
 
 def test_the_rule_that_groups_mentions():
-    text = "Ada Lovelace LOVELACE Paris paris Curie Marie Curie Pierre Curie"
-    spans = [(0, 12), (13, 21), (22, 27), (28, 33), (34, 39), (40, 51), (52, 64)]
-    groups = group_mentions(text, [(span, "LOC" if 20 < span[0] < 30 else "PER") for span in spans])
-    assert [len(group) for group in groups] == [2, 2, 1, 1, 1]
+    names = ["Ada Lovelace", "LOVELACE", "Paris", "paris", "Curie", "Marie Curie", "Pierre Curie"]
+    entities = group_mentions(Mention(n, None, 0, "LOC" if "aris" in n else "PER") for n in names)
+    assert [len(entity.mentions) for entity in entities] == [2, 2, 1, 1, 1]
 
 
 def test_evaluate_gives_the_runs_scores_and_notes_training_documents(runs, cli):

@@ -175,3 +175,26 @@ def test_the_leaderboard_sorts_and_is_searched(visit, board):
     assert systems() == ["Abyss", "Middle", "Zenith"]
     page.type("input[type=search]", "midd")
     assert systems() == ["Middle"]
+
+
+def test_a_fact_shows_its_evidence_in_the_text(visit, runs, tmp_path):
+    first, second = docie_bench.load("demo", "train[:2]")
+    texts = {"a.txt": first.text, "<i>.txt": f"{second.text}\r\n🙂 {HOSTILE} . {second.text}"}
+    (tmp_path / "in").mkdir()
+    for name, text in texts.items():
+        (tmp_path / "in" / name).write_bytes(f"🙂 {text}".encode())
+    rows = list(docie_bench.predict(runs["graph"], tmp_path / "in", output=tmp_path / "facts.html"))
+    page = visit(tmp_path / "facts.html")
+    for number, name in enumerate(sorted(texts), start=1):
+        page.one(f"#document option:nth-child({number})").click()
+        facts = [row for row in rows if row["title"] == name]
+        assert page.texts("#text") == [f"🙂 {texts[name]}"]
+        assert page.texts("#facts b")[::2] == [row["head"] for row in facts] != []
+        page.one("#facts li:last-child button").click()
+        assert "".join(page.texts("#text .evidence")) == "".join(facts[-1]["evidence"])
+        assert facts[-1]["head"] in page.texts("#text .head")
+        assert facts[-1]["tail"] in page.texts("#text .tail")
+        assert "nearest sentences" in page.texts("#facts .quiet")[-1]
+        assert page.browser.find_elements("css selector", "img, i") == []
+    page.type("#search", "no such fact")
+    assert page.one("#shown").text.startswith(f"0 of {len(facts)} facts")

@@ -10,16 +10,18 @@ from tiny_models import build
 
 import docie_bench
 from docie_bench import DocieError, Document, Entity, Mention, Relation
+from docie_bench.zoo.pairs.excerpts import Excerpt
 from docie_bench.zoo.parts.windows import cut_windows
 
 
 def round_trip(extractor, document, omissions):
-    example = extractor.codec.encode(document, omissions)
+    example = extractor.codec.example(Excerpt.whole(document), None, omissions)
     logits = torch.full((len(example.pairs), len(extractor.schema.labels) + 1), -1.0)
     logits[:, 0] = 0
     logits[example.facts[:, 0], example.facts[:, 1]] = 1
     return replace(
-        document, relations=tuple(extractor.codec.decode(extractor.codec.rank(example, logits)))
+        document,
+        relations=tuple(extractor.codec.decode(extractor.codec.rank(example.pairs, logits))),
     )
 
 
@@ -51,9 +53,9 @@ def test_round_trip_of_the_demo(encoders):
 def test_a_pair_gets_its_best_labels_above_the_threshold(encoders):
     extractor, _ = build("atlop", encoders["bert"], max_labels=2)
     entities = tuple(Entity((Mention("a", (i, i + 1)),)) for i in range(2))
-    example = extractor.codec.encode(Document("d", (("a", "b"),), entities), Counter())
+    (example,) = extractor.codec.encode(Document("d", (("a", "b"),), entities), Counter())
     logits = torch.tensor([[0.0, 1, 3, 2, -1, -1, -1], [5.0, 1, 3, 2, 5, -1, -1]])
-    ranked = extractor.codec.rank(example, logits)
+    ranked = extractor.codec.rank(example.pairs, logits)
 
     def found(*settings):
         return [(r.head, r.label, r.confidence) for r in extractor.codec.decode(ranked, *settings)]
@@ -69,7 +71,7 @@ def test_markers_surround_nested_mentions(encoders):
     extractor, _ = build("atlop", encoders["bert"])
     entities = (Entity((Mention("", (1, 2)),)), Entity((Mention("", (1, 3)),)))
     document = Document("d", (("the", "town", "company", "is"),), entities)
-    example = extractor.codec.encode(document, Counter())
+    (example,) = extractor.codec.encode(document, Counter())
     tokens = extractor.tokenizer.convert_ids_to_tokens(example.pieces)
     assert " ".join(tokens) == "the * * town * company * is"
     assert example.markers == [[2], [1]]
@@ -82,7 +84,7 @@ def test_an_entity_without_a_position_is_counted_and_in_no_pair(encoders):
         Document("d", (("a", "b"),), entities, (Relation(0, 1, "P17"),)),
         Counter(),
     )
-    assert extractor.codec.encode(document, omissions).pairs.tolist() == [[0, 2], [2, 0]]
+    assert extractor.codec.encode(document, omissions)[0].pairs.tolist() == [[0, 2], [2, 0]]
     assert list(omissions.values()) == [1, 1]
     with pytest.raises(DocieError, match="No relation of the training data"):
         extractor.study([document], omissions)

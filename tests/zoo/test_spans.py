@@ -18,13 +18,13 @@ from docie_bench.adapters import DATASETS
 from docie_bench.tasks import without_labels
 from docie_bench.text import text_document
 from docie_bench.zoo.parts.encoder import Windows
+from docie_bench.zoo.parts.words import NO_STRING, Words, string_key
 from docie_bench.zoo.spans.batch import Batch
 from docie_bench.zoo.spans.features import describe
 from docie_bench.zoo.spans.filling import fill_templates, fill_tuples
 from docie_bench.zoo.spans.grouping import Chances, Group, group_candidates
 from docie_bench.zoo.spans.lexicon import Lexicon
 from docie_bench.zoo.spans.loss import one_of_each_loss, spans_loss
-from docie_bench.zoo.spans.strings import NO_STRING, Words, string_key
 
 TASKS = ["muc4", "muc4_templates", "scirex_binary", "scirex_4ary", "scirex"]
 SMALL = {"span_width": 32, "candidates": 12, "window": 16}

@@ -37,6 +37,8 @@ CDR = Benchmark(
     label_descriptions={"CID": "the head, a chemical, causes the tail, a disease"},
 )
 
+CDR_E2E = CDR.end_to_end()
+
 _CHEMICAL, _DISEASE = "ChemicalEntity", "DiseaseOrPhenotypicFeature"
 _GENE, _VARIANT = "GeneOrGeneProduct", "SequenceVariant"
 _RELATIONS = {

@@ -42,6 +42,8 @@ REDOCRED = Benchmark(
     label_descriptions=DESCRIPTIONS,
 )
 
+REDOCRED_E2E = REDOCRED.end_to_end()
+
 DOCRED = Benchmark(
     name="docred",
     description="Wikipedia relations, with a blind test split",

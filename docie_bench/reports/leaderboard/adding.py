@@ -176,7 +176,10 @@ def _trained_on(run: RunRecord) -> str:
     if run.official_training or not train:
         return "official train"
     before = f"{run.started_from}, then " if run.started_from else ""
-    return f"{before}{train.name} ({train.documents:,} documents; not comparable with papers)"
+    taught = f", taught by {run.teacher}" if run.teacher else ""
+    return (
+        f"{before}{train.name}{taught} ({train.documents:,} documents; not comparable with papers)"
+    )
 
 
 def _free_paths(board: Path, additions: Sequence[_Addition]) -> list[Path]:

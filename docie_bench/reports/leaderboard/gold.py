@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from docie_bench.adapters import DATASETS
+from docie_bench.adapters import catalogued
 from docie_bench.adapters.benchmark import Benchmark
 from docie_bench.adapters.download import UnavailableError, data_folder
 from docie_bench.adapters.splits import NO_FACTS
@@ -17,7 +17,7 @@ _FROM_FIRST_QUOTE = re.compile(r"""[\s,:(\[]*(such as )?".*""", re.DOTALL)
 
 
 def is_public(result: Result) -> bool:
-    return result.dataset in DATASETS and not result.split.startswith("file:")
+    return bool(catalogued(result.dataset)) and not result.split.startswith("file:")
 
 
 def without_gold(result: Result) -> Result:
@@ -52,7 +52,7 @@ class Golds:
         if self.gold and not any(result.split.startswith("file:") for result in results):
             raise DocieError("No entry was scored on a gold file. Leave --gold out.")
         names = {result.dataset for result in results}
-        if self.dataset and self.dataset not in names and all(name in DATASETS for name in names):
+        if self.dataset and self.dataset not in names and all(map(catalogued, names)):
             raise DocieError(f"No entry needs the dataset {self.dataset}. Leave --dataset out.")
 
     def scorer(self, result: Result) -> Scorer:
@@ -62,7 +62,7 @@ class Golds:
         return self._scorers[key]
 
     def _new_scorer(self, result: Result) -> Scorer:
-        dataset = result.dataset if result.dataset in DATASETS else self.dataset
+        dataset = catalogued(result.dataset) or self.dataset
         is_file = result.split.startswith("file:")
         if not dataset or (is_file and not self.gold):
             option = "--gold" if dataset else "--dataset"

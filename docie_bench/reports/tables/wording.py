@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection
 
+from docie_bench.adapters.benchmark import END_TO_END
+
 _DATASETS = {
     "redocred": "Re-DocRED",
     "docred": "DocRED",
@@ -19,6 +21,7 @@ _DATASETS = {
 }
 _METRICS = {
     "docred": "micro F1 over relations",
+    "jerex": "strict end-to-end F1 over relations",
     "ceaf-ree": "CEAF-REE",
     "ceaf-rme": "CEAF-RME",
     "gtt": "GTT's template F1",
@@ -56,7 +59,8 @@ def keys_named(typed: str, keys: Collection[str], main_score: str) -> list[str]:
 
 
 def dataset_name(dataset: str) -> str:
-    return _DATASETS.get(dataset, dataset.removeprefix("own:"))
+    base = dataset.removesuffix(END_TO_END)
+    return _DATASETS.get(base, base.removeprefix("own:")) + " from text alone" * (base != dataset)
 
 
 def split_name(split: str) -> str:

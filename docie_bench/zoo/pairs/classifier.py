@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers import initialization as init
 
-from docie_bench.zoo.pairs.batch import Batch
-from docie_bench.zoo.pairs.codec import THRESHOLD
+from docie_bench.zoo.pairs.ranking import THRESHOLD
 from docie_bench.zoo.parts import kernels
 
 _CPU_PAIRS, _GPU_PAIRS = 512, 8192  # at once: what stays in a cache, or keeps a GPU busy
@@ -65,18 +65,23 @@ class PairClassifier(nn.Module):
         self.weight = nn.Parameter(torch.empty(width // block, classes, block * block))
         self.bias = nn.Parameter(torch.empty(classes))
 
-    def forward(self, entities: Tensor, contexts: Tensor | None, batch: Batch) -> Tensor:
-        """entities: (documents, entities, hidden). contexts: (documents, links, hidden).
+    def reset(self) -> None:
+        bound = self.weight[:, 0].numel() ** -0.5
+        init.uniform_(self.weight, -bound, bound)
+        init.zeros_(self.bias)
+
+    def forward(self, entities: Tensor, contexts: Tensor | None, *rows: Tensor) -> Tensor:
+        """entities, contexts: (..., hidden). rows: of each pair's head, its tail and its context.
 
         Gives (pairs, classes), each score less the threshold class's, which is all that counts.
         """
-        as_head, as_tail = self.entity(entities.flatten(0, 1)).chunk(2, dim=1)
+        as_head, as_tail = self.entity(entities.flatten(0, -2)).chunk(2, dim=1)
         shared = None
         if self.context is not None and contexts is not None:
-            shared = self.context(contexts.flatten(0, 1))
+            shared = self.context(contexts.flatten(0, -2))
         weight, chunks = self.weight.to(as_head.dtype), []
         step = _CPU_PAIRS if kernels.on_cpu(entities) else _GPU_PAIRS
-        indices = (rows.split(step) for rows in (batch.heads, batch.tails, batch.pair_links))
+        indices = (numbers.split(step) for numbers in rows)
         for head_rows, tail_rows, link_rows in zip(*indices, strict=True):
             heads, tails = as_head.index_select(0, head_rows), as_tail.index_select(0, tail_rows)
             if shared is not None:

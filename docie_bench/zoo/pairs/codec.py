@@ -1,25 +1,22 @@
-"""Documents to token ids and class scores to relations, for models that classify entity pairs."""
+"""Documents to token ids with a marker around each mention, for models that classify pairs."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from docie_bench.documents import Document, Relation, Schema, Span
+from docie_bench.documents import Document, Schema, Span
+from docie_bench.zoo.pairs.excerpts import Excerpt, Excerpts
+from docie_bench.zoo.pairs.ranking import Pairing, RelationCodec
+from docie_bench.zoo.parts.meetings import LEFT_OUT, MOST_ENTITIES, meetings_of
 from docie_bench.zoo.parts.pieces import ids_of, ids_of_passages
+from docie_bench.zoo.parts.words import Integers
 
-Integers = NDArray[np.int64]
-
-THRESHOLD = 0
-"""The class that a relation has to outscore. Relations are classes 1 and up."""
-_LEAST_CONFIDENCE = 0.01  # of a candidate below the threshold
+_LARGEST_INPUT = 1_000_000  # words times entities, which the memory for one input grows with
+_CLOSE, _SENTENCE, _OPEN, _CLOSE_EMPTY = range(4)  # in their order at one place
 
 
 class Example(NamedTuple):
@@ -31,6 +28,9 @@ class Example(NamedTuple):
     """(pairs, 2): the ordered entity pairs to classify, sorted."""
     facts: Integers
     """(facts, 2): row of `pairs`, class."""
+    source: Excerpt
+    sentence_starts: list[int]
+    """Positions in `pieces`, if the codec keeps sentences."""
 
     def links(self) -> tuple[Integers, Integers]:
         """The unordered pairs, (links, 2), and for each ordered pair its row among them."""
@@ -50,112 +50,72 @@ class Example(NamedTuple):
         return groups
 
 
-class Ranked(NamedTuple):
-    """Each pair's best relations, and by how much they outscore the threshold class."""
+class PairCodec(RelationCodec):
+    keeps_sentences = False
 
-    pairs: Integers  # (pairs, 2)
-    labels: Integers  # (pairs, max_labels): positions among the labels
-    margins: NDArray[np.float32]  # (pairs, max_labels)
-
-
-class PairCodec:
     def __init__(self, tokenizer: PreTrainedTokenizerBase, schema: Schema, max_labels: int) -> None:
+        super().__init__(schema, max_labels)
         self.tokenizer = tokenizer
-        self.schema = schema
-        self.max_labels = max_labels
-        self.labels = list(schema.labels)
-        self._classes = {label: number for number, label in enumerate(self.labels, start=1)}
         self.marker_id = ids_of("*", tokenizer)[-1]
 
-    def encode(self, document: Document, omissions: Counter[str]) -> Example:
-        spans = [{m.span for m in entity.mentions if m.span} for entity in document.entities]
-        if unplaced := spans.count(set()):
+    def encode(self, document: Document, omissions: Counter[str]) -> list[Example]:
+        """The document as one input or, if it is too large for that, in excerpts."""
+        placed, pairing = self._pairing(document)
+        if unplaced := len(document.entities) - len(placed):
             omissions["entities with no position in the text, which are in no pair"] += unplaced
-        pieces, opening = self._mark(document, set().union(*spans))
-        markers = [sorted(opening[span] for span in found) for found in spans]
-        pairs = [
-            (h, t)
-            for h, head in enumerate(document.entities)
-            for t, tail in enumerate(document.entities)
-            if h != t and spans[h] and spans[t] and self.schema.allows(head, tail)
-        ]
-        facts = self._facts(document.relations or (), pairs, markers, omissions)
-        return Example(
-            pieces,
-            markers,
-            *(np.array(rows, dtype=np.int64).reshape(-1, 2) for rows in (pairs, facts)),
-        )
+        words = sum(not token.isspace() for token in document.tokens)
+        if len(placed) <= MOST_ENTITIES and words * len(placed) <= _LARGEST_INPUT:
+            example = self.example(Excerpt.whole(document), None, omissions)
+            return [example] if len(example.pairs) else []
 
-    def _mark(self, document: Document, spans: set[Span]) -> tuple[list[int], dict[Span, int]]:
+        excerpts = Excerpts(document)
+        meetings = meetings_of(np.array([entity for _, entity in excerpts.mentions]))
+        meetings = meetings.only(pairing.allows_either_way(meetings.links)[meetings.link_of])
+        omissions["documents too large for one input, whose pairs were scored in excerpts"] += 1
+        omissions[LEFT_OUT] += pairing.count_links() - len(meetings.links)
+        # Only for its count of the facts that are out of reach.
+        self.facts(
+            document.relations or (), pairing.ordered(meetings.links), pairing, placed, omissions
+        )
+        return [self.example(*found, Counter()) for found in excerpts.of_meetings(meetings)]
+
+    def _pairing(self, document: Document) -> tuple[set[int], Pairing]:
+        entities = list(enumerate(document.entities))
+        placed = {n for n, entity in entities if any(m.span for m in entity.mentions)}
+        return placed, Pairing(self.schema, [e.type if n in placed else None for n, e in entities])
+
+    def example(self, source: Excerpt, links: Integers | None, omissions: Counter[str]) -> Example:
+        """For these unordered pairs, or for all."""
+        document = source.document
+        spans = [{m.span for m in entity.mentions if m.span} for entity in document.entities]
+        pieces, opening, sentence_starts = self._mark(document, set().union(*spans))
+        markers = [sorted(opening[span] for span in found) for found in spans]
+        placed, pairing = self._pairing(document)
+        pairs = pairing.ordered(links)
+        facts = self.facts(document.relations or (), pairs, pairing, placed, omissions)
+        return Example(pieces, markers, pairs, facts, source, sentence_starts)
+
+    def _mark(
+        self, document: Document, spans: set[Span]
+    ) -> tuple[list[int], dict[Span, int], list[int]]:
         """Put a marker around each distinct span; the longer of two nested spans opens first."""
         tokens = document.tokens
-        opens = [(start, 1, -end) for start, end in spans]
-        closes = [(end, 0 if end > start else 2, 0) for start, end in spans]
-        events = sorted(opens + closes)
+        events = [(start, _OPEN, -end) for start, end in spans]
+        events += [(end, _CLOSE if end > start else _CLOSE_EMPTY, 0) for start, end in spans]
+        if self.keeps_sentences:
+            starts = accumulate(map(len, document.sentences[:-1]), initial=0)
+            events += [(start, _SENTENCE, 0) for start in starts]
+        events.sort()
         cuts = [0, *(event[0] for event in events), len(tokens)]
         passages = (document.separator.join(tokens[start:end]) for start, end in pairwise(cuts))
         pieces, *segments = ids_of_passages(passages, self.tokenizer)
-        opening = {}
+        opening, sentence_starts = {}, []
         for (position, kind, negated_end), segment in zip(events, segments, strict=True):
-            if kind == 1:
+            if kind == _OPEN:
                 opening[position, -negated_end] = len(pieces)
-            pieces += [self.marker_id, *segment]
-        return pieces, opening
-
-    def _facts(
-        self,
-        relations: Iterable[Relation],
-        pairs: list[Span],
-        markers: list[list[int]],
-        omissions: Counter[str],
-    ) -> list[tuple[int, int]]:
-        rows = {pair: row for row, pair in enumerate(pairs)}
-        classes: dict[Span, set[int]] = {}
-        for head, tail, label in {(r.head, r.tail, r.label) for r in relations}:
-            if label not in self._classes:
-                omissions["relations with a label that the model lacks"] += 1
-            elif head == tail:
-                omissions["relations of an entity with itself"] += 1
-            elif not (markers[head] and markers[tail]):
-                omissions["relations of an entity with no position in the text"] += 1
-            elif (head, tail) not in rows:
-                omissions["relations between types that the benchmark does not pair"] += 1
+            if kind == _SENTENCE:
+                sentence_starts.append(len(pieces))
             else:
-                ends = (head, tail) if self.schema.directed or head < tail else (tail, head)
-                classes.setdefault(ends, set()).add(self._classes[label])
-        if surplus := sum(max(0, len(found) - self.max_labels) for found in classes.values()):
-            omissions["relations beyond max_labels for their pair"] += surplus
-        if not self.schema.directed:
-            classes |= {(tail, head): found for (head, tail), found in classes.items()}
-        return sorted((rows[ends], number) for ends, found in classes.items() for number in found)
-
-    def rank(self, example: Example, logits: Tensor) -> Ranked:
-        """logits: (pairs, classes)."""
-        pairs = example.pairs
-        if not self.schema.directed:
-            mirrored = np.lexsort((pairs[:, 0], pairs[:, 1]))
-            is_kept = pairs[:, 0] < pairs[:, 1]
-            logits = (logits + logits[mirrored])[torch.from_numpy(is_kept)] / 2
-            pairs = pairs[is_kept]
-        margins = logits[:, 1:] - logits[:, THRESHOLD, None]
-        margins, labels = margins.topk(min(self.max_labels, margins.shape[1]))
-        return Ranked(pairs, labels.numpy(), margins.numpy())
-
-    def decode(self, ranked: Ranked, shift: float = 0, candidates: bool = False) -> list[Relation]:
-        """The relations whose margin is above `shift`, where confidence is a half."""
-        margins = torch.from_numpy(ranked.margins) - shift
-        confidences = margins.sigmoid()
-        # Rounding must not lift a candidate to the threshold.
-        confidences = confidences.where(margins > 0, confidences.clamp_max(0.4999))
-        is_kept = confidences >= _LEAST_CONFIDENCE if candidates else margins > 0
-        at = is_kept.numpy().nonzero()
-        found = zip(
-            ranked.pairs[at[0]].tolist(),
-            ranked.labels[at].tolist(),
-            confidences[is_kept].tolist(),
-            strict=True,
-        )
-        return [
-            Relation(head, tail, self.labels[label], confidence=round(confidence, 4))
-            for (head, tail), label, confidence in sorted(found)
-        ]
+                pieces.append(self.marker_id)
+            pieces += segment
+        return pieces, opening, sentence_starts

@@ -1,25 +1,22 @@
 """The extractor around a pair classifier."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
-from operator import attrgetter
 from typing import Any, Self
 
 from msgspec.structs import replace
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from docie_bench.documents import Document, Schema
+from docie_bench.documents import Document, Relation, Schema
 from docie_bench.errors import DocieError
-from docie_bench.zoo.hardware import scores_not_finite
+from docie_bench.zoo.hardware import finite
 from docie_bench.zoo.pairs.batch import collate
-from docie_bench.zoo.pairs.codec import Example, PairCodec, Ranked
+from docie_bench.zoo.pairs.codec import Example, PairCodec
 from docie_bench.zoo.pairs.network import PairNetwork
+from docie_bench.zoo.pairs.ranking import Ranked, choose_shift
 from docie_bench.zoo.parts.encoder import EncoderExtractor
 from docie_bench.zoo.parts.windows import Window, cut_windows
 from docie_bench.zoo.system import Omissions
-
-_COARSE_SHIFTS = (0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 4.0, -4.0)  # a tie goes to the earlier
 
 
 class PairExtractor(EncoderExtractor[Example]):
@@ -46,8 +43,7 @@ class PairExtractor(EncoderExtractor[Example]):
             )
 
     def encode(self, document: Document, omissions: Omissions) -> list[Example]:
-        example = self.codec.encode(document, omissions)
-        return [example] if len(example.pairs) else []
+        return self.codec.encode(document, omissions)
 
     def relabel(self, config: Any) -> Any:
         network = self.network_class(config)
@@ -74,36 +70,33 @@ class PairExtractor(EncoderExtractor[Example]):
         windows = self.windows([example.pieces for example in examples])
         return collate(examples, windows, len(self.codec.labels) + 1)._asdict()
 
-    def infer(self, examples: Sequence[Example]) -> list[Ranked]:
-        logits = self.network(**self.tensors(examples))["logits"].cpu()
-        if not logits.isfinite().all():
-            raise scores_not_finite()
-        by_example = logits.split([len(example.pairs) for example in examples])
-        return [self.codec.rank(*pair) for pair in zip(examples, by_example, strict=True)]
+    def infer(self, examples: Sequence[Example]) -> list[Any]:
+        return self.ranked(examples, self.network(**self.tensors(examples))["logits"])
+
+    def ranked(self, examples: Sequence[Example], logits: Tensor) -> list[Ranked]:
+        by_example = finite(logits).split([len(example.pairs) for example in examples])
+        return [self.codec.rank(e.pairs, s) for e, s in zip(examples, by_example, strict=True)]
+
+    def relations_in(self, example: Example, output: Any) -> list[Relation]:
+        is_shifted = self.network.options.threshold == "dev"
+        shift = self.thresholds.get("shift", 0.0) if is_shifted else 0.0
+        return self.codec.decode(output, shift, self.gives_candidates)
 
     def decode(
         self, document: Document, examples: list[Example], outputs: list[Any], omissions: Omissions
     ) -> Document:
-        is_shifted = self.network.options.threshold == "dev"
-        shift = self.thresholds.get("shift", 0.0) if is_shifted else 0.0
-        relations = [
-            relation
-            for ranked in outputs
-            for relation in self.codec.decode(ranked, shift, self.gives_candidates)
+        """A fact that several excerpts hold is taken from the one that is surest of it."""
+        found = [
+            example.source.in_whole(relation)
+            for example, output in zip(examples, outputs, strict=True)
+            for relation in self.relations_in(example, output)
         ]
-        return replace(document, relations=tuple(sorted(relations, key=attrgetter("head", "tail"))))
+        found.sort(key=lambda relation: relation.confidence or 0)
+        order = {label: number for number, label in enumerate(self.codec.labels)}
+        surest = {(r.head, r.tail, order[r.label]): r for r in found}
+        return replace(document, relations=tuple(surest[key] for key in sorted(surest)))
 
     def calibrate(self, dev_score: Callable[[], float]) -> None:
         """With threshold=dev, by how much a relation has to outscore the threshold class."""
-        if self.network.options.threshold != "dev":
-            return
-
-        @cache
-        def score_with(shift: float) -> float:
-            self.thresholds["shift"] = shift
-            return dev_score()
-
-        best = max(_COARSE_SHIFTS, key=score_with)
-        for step in (0.5, 0.25, 0.125):
-            best = max((best, best + step, best - step), key=score_with)
-        self.thresholds["shift"] = best
+        if self.network.options.threshold == "dev":
+            choose_shift(self.thresholds, "shift", dev_score)

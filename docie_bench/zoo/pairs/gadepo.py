@@ -122,12 +122,12 @@ class Gadepo(PairExtractor):
     def encode(self, document: Document, omissions: Omissions) -> list[Example]:
         """Attention grows with the fourth power of the entities, so very many pairs take turns."""
         options, examples = self.network.options, super().encode(document, omissions)
-        if not (examples and options.pair_context):
+        if not options.pair_context:
             return examples
-        groups = examples[0].in_groups(options.max_pair_tokens)
-        omissions["documents whose pairs were scored in groups (max_pair_tokens)"] += (
-            len(groups) > 1
-        )
+        groups = [group for e in examples for group in e.in_groups(options.max_pair_tokens)]
+        omissions["documents whose pairs were scored in groups (max_pair_tokens)"] += len(
+            groups
+        ) > len(examples)
         return groups
 
 

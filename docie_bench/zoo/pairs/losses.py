@@ -6,7 +6,7 @@ logits, labels: (pairs, classes).
 import torch
 from torch import Tensor
 
-from docie_bench.zoo.pairs.codec import THRESHOLD
+from docie_bench.zoo.pairs.ranking import THRESHOLD
 
 
 def adaptive_threshold_loss(logits: Tensor, labels: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ from typing import Any
 
 from torch import Tensor, nn
 from transformers import PreTrainedConfig
-from transformers import initialization as init
 
 from docie_bench.zoo.pairs.batch import Batch
 from docie_bench.zoo.pairs.classifier import PairClassifier
@@ -45,13 +44,16 @@ class PairNetwork(EncoderNetwork):
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
         if isinstance(module, PairClassifier):
-            bound = module.weight[:, 0].numel() ** -0.5
-            init.uniform_(module.weight, -bound, bound)
-            init.zeros_(module.bias)
+            module.reset()
 
     def forward(self, **tensors: Tensor) -> dict[str, Tensor]:
         batch = Batch(**tensors)
-        logits = self.classifier(*self.pool(batch), batch)
+        return self.classify(batch, *self.pool(batch))
+
+    def classify(
+        self, batch: Batch, entities: Tensor, contexts: Tensor | None
+    ) -> dict[str, Tensor]:
+        logits = self.classifier(entities, contexts, batch.heads, batch.tails, batch.pair_links)
         if not self.training:
             return {"logits": logits}
         if self.options.loss == "atgl":

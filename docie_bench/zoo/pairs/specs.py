@@ -12,11 +12,19 @@ _ATGL_ALPHA = 16.5  # its authors' choice for Re-DocRED
 _STRUCTURE = ("pair_context", "classifier_width", "block_size")
 
 
-class PairOptions(EncoderOptions, frozen=True, kw_only=True):
-    pair_context: bool = True
+class ClassifierOptions(EncoderOptions, frozen=True, kw_only=True):
     classifier_width: Positive = 768
     block_size: Positive = 64
     max_labels: Positive = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.classifier_width % self.block_size:
+            raise ValueError("classifier_width must be a multiple of block_size")
+
+
+class PairOptions(ClassifierOptions, frozen=True, kw_only=True):
+    pair_context: bool = True
     loss: Literal["atl", "atgl"] = "atl"
     atgl_alpha: Annotated[float, Meta(gt=0, le=1000)] = _ATGL_ALPHA
     threshold: Literal["class", "dev"] = "class"
@@ -25,8 +33,6 @@ class PairOptions(EncoderOptions, frozen=True, kw_only=True):
         super().__post_init__()
         if self.loss != "atgl" and self.atgl_alpha != _ATGL_ALPHA:
             raise ValueError("atgl_alpha needs loss=atgl")
-        if self.classifier_width % self.block_size:
-            raise ValueError("classifier_width must be a multiple of block_size")
 
 
 class GadepoOptions(PairOptions, frozen=True, kw_only=True):

@@ -179,6 +179,12 @@ class EncoderExtractor(Extractor[Example]):
         parameters: Iterable[nn.Parameter] = self.network.encoder.parameters()
         return parameters
 
+    def relabel(self, config: Any) -> Any:
+        """With new layers above the encoder."""
+        network = self.network_class(config)
+        network.encoder.load_state_dict(self.network.encoder.state_dict())
+        return network
+
     def cut(self, pieces: int) -> list[Window]:
         """The windows of a text. Override it for another overlap."""
         most = self.network.window - 2

@@ -4,13 +4,12 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
 from docie_bench.documents import Document, Entity, Mention, Span
-from docie_bench.text import UNSPACED
+from docie_bench.text import UNSPACED, Locator
 
 Ids = tuple[int, ...]
 
@@ -39,17 +38,15 @@ def ids_of_passages(passages: Iterable[str], tokenizer: PreTrainedTokenizerBase)
     return list(_tokenize(texts, tokenizer)["input_ids"]) if texts else []
 
 
-class Pieces:
+class Pieces(Locator):
     """Depends on the document's text alone: its tokens may be cut where the gold mentions are."""
 
     def __init__(
         self, document: Document, tokenizer: PreTrainedTokenizerBase, limit: int = 0
     ) -> None:
         """Keeps the first `limit` pieces; all of them for 0."""
-        self.text = document.text
-        self._token_starts = document.token_starts()
+        super().__init__(document)
         self._gap = len(document.separator)
-        self._sentence_ends = list(accumulate(map(len, document.sentences)))
         # Runs of whitespace are read as one space, and offsets are mapped back over them.
         words = list(re.finditer(r"\S+", self.text))
         origin = [place for word in words for place in range(word.start(), word.end() + 1)]
@@ -78,16 +75,6 @@ class Pieces:
         """The document's own text for some pieces; None if that is blank."""
         start, end = self.starts[span[0]], self.ends[span[1] - 1]
         return self.mention_at(start, end, kind)
-
-    def mention_at(self, start: int, end: int, kind: str = "") -> Mention | None:
-        """The same for character offsets."""
-        name = self.text[start:end].strip()
-        if not name:
-            return None
-        start = self.text.index(name, start)
-        first = bisect_right(self._token_starts, start) - 1
-        last = bisect_left(self._token_starts, start + len(name))
-        return Mention(name, (first, last), bisect_right(self._sentence_ends, first), kind)
 
     @cached_property
     def places(self) -> dict[int, list[int]]:

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from docie_bench.zoo.parts.pieces import Pieces
+from docie_bench.zoo.parts.worded import word_pieces
+from docie_bench.zoo.parts.words import Integers, Words, by_width, word_key
 from docie_bench.zoo.spans.features import describe
 from docie_bench.zoo.spans.gold import Gold
 from docie_bench.zoo.spans.lexicon import Lexicon
-from docie_bench.zoo.spans.strings import Integers, Words, by_width, word_key
 
 _STRETCH = 96  # words in a row, where training reads only part of a document
 _SHARED_OPENING = 2  # stretches at its start, which are always read
@@ -36,11 +37,7 @@ class Example(NamedTuple):
 
     def piece_ids(self) -> tuple[Integers, Integers]:
         """The pieces that are read, and (words, 2): each word's first and last among them."""
-        last_piece = len(self.pieces.ids) - 1
-        firsts = np.searchsorted(self.pieces.ends, self.words.starts[self.read], "right")
-        firsts = firsts.clip(max=last_piece)
-        lasts = np.searchsorted(self.pieces.starts, self.words.ends[self.read]) - 1
-        ends = np.stack([firsts, lasts.clip(min=firsts)], axis=1)
+        last_piece, ends = len(self.pieces.ids) - 1, word_pieces(self.words, self.pieces)[self.read]
         opened = np.bincount(ends[:, 0], minlength=last_piece + 2)
         is_read = (opened - np.bincount(ends[:, 1] + 1, minlength=last_piece + 2)).cumsum() > 0
         return np.array(self.pieces.ids)[is_read[:-1]], is_read.cumsum()[ends] - 1

@@ -12,17 +12,17 @@ from transformers import PreTrainedTokenizerBase
 from docie_bench.documents import Document, Schema
 from docie_bench.tasks import task_of
 from docie_bench.zoo.extractor import Omissions
-from docie_bench.zoo.hardware import scores_not_finite
+from docie_bench.zoo.hardware import finite
 from docie_bench.zoo.parts.encoder import EncoderExtractor
 from docie_bench.zoo.parts.pieces import Pieces
 from docie_bench.zoo.parts.windows import Window, cut_windows
+from docie_bench.zoo.parts.words import Words
 from docie_bench.zoo.spans import decoding
 from docie_bench.zoo.spans.batch import Example, collate
 from docie_bench.zoo.spans.gold import read_gold
 from docie_bench.zoo.spans.grouping import Chances
 from docie_bench.zoo.spans.lexicon import Lexicon
 from docie_bench.zoo.spans.network import SpansNetwork
-from docie_bench.zoo.spans.strings import Words
 
 
 class SpansExtractor(EncoderExtractor[Example]):
@@ -80,8 +80,7 @@ class SpansExtractor(EncoderExtractor[Example]):
     def infer(self, examples: Sequence[Example]) -> list[Chances]:
         tensors = self.tensors(examples)
         outputs = self.network(**tensors)
-        if not outputs["candidates"].logits.isfinite().all():
-            raise scores_not_finite()
+        finite(outputs["candidates"].logits)
         return decoding.chances_of(outputs["spans"], outputs["candidates"], tensors["string_of"])
 
     def decode(
@@ -121,9 +120,3 @@ class SpansExtractor(EncoderExtractor[Example]):
             return None
         self.schema = replace(schema, labels=self.schema.labels)
         return self
-
-    def relabel(self, config: Any) -> Any:
-        """Every layer above the encoder depends on the labels."""
-        network = self.network_class(config)
-        network.encoder.load_state_dict(self.network.encoder.state_dict())
-        return network

@@ -3,16 +3,21 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from docie_bench.zoo.parts.words import NO_STRING, Floats, Integers, Words, by_width
 from docie_bench.zoo.spans.gold import Gold
 from docie_bench.zoo.spans.lexicon import Lexicon
-from docie_bench.zoo.spans.strings import NO_STRING, Floats, Integers, Words, by_width
 
 _OPENINGS = (24, 256, 1024)  # words: about a title, an abstract and an introduction
 
 
 def feature_count(roles: int) -> int:
     return 22 + 3 * roles
+
+
+def local_feature_count(roles: int) -> int:
+    return 8 + roles
 
 
 class Described(NamedTuple):
@@ -25,15 +30,29 @@ class Described(NamedTuple):
 
 
 def describe(words: Words, widths: int, lexicon: Lexicon, gold: Gold | None) -> Described:
+    strings, string_of, counts, spelling = _looked_up(words, widths, lexicon, gold)
+    columns = [*_in_document(string_of, len(strings)), *spelling]
+    features = np.stack(np.broadcast_arrays(*columns), axis=2, dtype=np.float32)
+    return Described(strings, string_of, np.dstack([features, _in_training(counts)[string_of]]))
+
+
+def describe_locally(words: Words, widths: int, lexicon: Lexicon, gold: Gold | None) -> Floats:
+    """Without what depends on the rest of the text, and without fillers."""
+    _, string_of, counts, spelling = _looked_up(words, widths, lexicon, gold)
+    as_mention = _in_training(counts)[:, : 2 + counts.shape[1] // 2]
+    return np.dstack([np.stack(spelling, axis=2, dtype=np.float32), as_mention[string_of]])
+
+
+def _looked_up(
+    words: Words, widths: int, lexicon: Lexicon, gold: Gold | None
+) -> tuple[Integers, Integers, Floats, list[Any]]:
     keys = words.string_keys(widths)
     strings = np.union1d(keys, [NO_STRING])
     string_of = strings.searchsorted(keys)
     counts = lexicon.look_up(strings, keys, gold)
     documents = counts[strings == NO_STRING, 0]
     rarity = np.log((documents + 1) / (counts[string_of[:, 0], 0] + 1)) / 5
-    columns = [*_in_document(string_of, len(strings)), *_spelling(words, rarity, widths)]
-    features = np.stack(np.broadcast_arrays(*columns), axis=2, dtype=np.float32)
-    return Described(strings, string_of, np.dstack([features, _in_training(counts)[string_of]]))
+    return strings, string_of, counts, _spelling(words, rarity, widths)
 
 
 def _in_document(string_of: Integers, strings: int) -> list[Any]:
@@ -66,13 +85,16 @@ def _in_document(string_of: Integers, strings: int) -> list[Any]:
     ]
 
 
-def _spelling(words: Words, rarity: Floats, widths: int) -> list[Any]:
+def word_shapes(words: Words) -> NDArray[np.bool_]:
     shapes = {
         word: (word[0].isupper(), word[1:] != word[1:].lower(), word[-1].isdigit(), word.isalnum())
         for word in set(words.spelled)
     }
-    by_word = np.column_stack([np.array([shapes[word] for word in words.spelled]), rarity])
-    of_last: Any = by_width(by_word, widths)
+    return np.array([shapes[word] for word in words.spelled])
+
+
+def _spelling(words: Words, rarity: Floats, widths: int) -> list[Any]:
+    of_last: Any = by_width(np.column_stack([word_shapes(words), rarity]), widths)
     means = of_last.cumsum(axis=1) / np.arange(1, widths + 1)[:, None]
     return [*np.moveaxis(means, 2, 0), np.maximum.accumulate(of_last[..., -1], axis=1)]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from docie_bench.documents import Document, Schema
-from docie_bench.zoo.spans.strings import NO_STRING, Integers, Words, string_key
+from docie_bench.zoo.parts.words import NO_STRING, Integers, Words, string_key
 
 
 class Gold(NamedTuple):

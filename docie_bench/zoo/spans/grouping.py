@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from docie_bench.zoo.spans.strings import Floats, Integers, Words
+from docie_bench.zoo.parts.words import Floats, Integers, Words
 
 
 class Chances(NamedTuple):

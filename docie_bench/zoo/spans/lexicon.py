@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from docie_bench.zoo.parts.words import NO_STRING, Floats, Integers
 from docie_bench.zoo.spans.gold import Gold
-from docie_bench.zoo.spans.strings import NO_STRING, Floats, Integers
 
 
 class Lexicon(NamedTuple):

@@ -24,6 +24,12 @@ def by_width(values: Tensor, widths: int) -> Tensor:
     return functional.pad(values, (0, 0, 0, widths - 1)).unfold(1, widths, 1).mT
 
 
+def last_and_mean(as_last: Tensor, as_inner: Tensor, widths: int) -> Tensor:
+    """For each span, its last word's row of the one plus the mean of its words' of the other."""
+    sizes = torch.arange(1, widths + 1, device=as_last.device)[:, None]
+    return by_width(as_last, widths) + by_width(as_inner, widths).cumsum(dim=2) / sizes
+
+
 def grouped(values: Tensor, groups: Tensor, size: int, reduce: str = "sum") -> Tensor:
     """values: (documents, rows, columns). groups: (documents, rows). An empty group gives 0."""
     index = groups[..., None].expand_as(values)
@@ -58,11 +64,9 @@ class SpanScorer(nn.Module):
         as_first, as_inner, attention = self.opening(firsts).float().split(width, dim=2)
         attention = attention.masked_fill(batch.string_of[..., :1] == 0, FLOOR).softmax(dim=1)
         of_document = self.document(attention.mT @ firsts).float()
-        sizes = torch.arange(1, widths + 1, device=states.device)[:, None]
         vectors = functional.gelu(
             (as_first + of_document[..., :width])[:, :, None]
-            + by_width(self.closing(lasts), widths)
-            + by_width(as_inner, widths).cumsum(dim=2) / sizes
+            + last_and_mean(self.closing(lasts), as_inner, widths)
             + self.sizes.weight
             + self.features(batch.features)
         )

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from docie_bench.tasks import task_of
+from docie_bench.zoo.pairs.specs import ClassifierOptions
 from docie_bench.zoo.parts.options import BASE_MULTILINGUAL, EncoderOptions, small_encoder
 from docie_bench.zoo.spec import ModelSpec, Positive, Setting
 
@@ -18,7 +19,33 @@ class SpansOptions(EncoderOptions, frozen=True, kw_only=True):
     lexicon: bool = True
 
 
+class GraphOptions(ClassifierOptions, frozen=True, kw_only=True):
+    max_words: Annotated[int, Meta(ge=1, le=64)] = 12
+    span_width: Positive = 192
+    mention_weight: Annotated[float, Meta(gt=0, le=100)] = 2.0
+    lexicon: bool = True
+
+
+def _small_graph(setting: Setting) -> dict[str, Any]:
+    return {
+        "encoder": small_encoder(setting.language),
+        "epochs": 14,
+        "batch_size": 2,
+        "batch_by_length": False,
+        "learning_rate": 2e-4,
+        "new_learning_rate": 1e-3,
+        "warmup": 0.06,
+        "attention_dropout": 0.0,
+        "train_embeddings": False,
+        "window": 512,
+        "classifier_width": 512,
+        "block_size": 32,
+    }
+
+
 def small(setting: Setting) -> dict[str, Any]:
+    if task_of(setting.schema).is_end_to_end:
+        return _small_graph(setting)
     recipe = {
         "encoder": small_encoder(setting.language),
         "epochs": 4,
@@ -46,9 +73,9 @@ def base(setting: Setting) -> dict[str, Any]:
 
 SPANS = ModelSpec(
     name="spans",
-    description="Span scores, grouped into entities that fill roles, templates and tuples",
+    description="Span scores, grouped into entities for roles, templates, tuples and relations",
     citation="docie-bench",
-    tasks=("roles", "templates", "tuples", "clusters"),
+    tasks=("roles", "templates", "tuples", "clusters", "graphs"),
     options=SpansOptions,
     presets={"base": base, "small": small},
     default_preset="base",
@@ -56,4 +83,12 @@ SPANS = ModelSpec(
     has_candidates=True,
     structure=("max_words", "span_width"),
     decoding=("window", "candidates"),
+    variants={
+        "graphs": {
+            "options": GraphOptions,
+            "extractor": "docie_bench.zoo.spans.graph.extractor:GraphExtractor",
+            "structure": ("max_words", "span_width", "classifier_width", "block_size"),
+            "decoding": ("window", "max_labels"),
+        }
+    },
 )

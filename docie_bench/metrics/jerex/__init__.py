@@ -1,0 +1,1 @@
+"""Entities and relations found in the text alone."""

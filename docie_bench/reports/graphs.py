@@ -1,0 +1,106 @@
+"""Documents' facts as a graph: in GraphML, or as a page that shows each beside its text."""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+from docie_bench.documents import Document, Span
+from docie_bench.reports.rendering import inside_script, render
+from docie_bench.scoring.evidence import mention_spans
+from docie_bench.scoring.records import Row, entity_ids, in_one_cell
+
+Found = Iterable[tuple[Document, Sequence[Row]]]
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_ON_AN_EDGE = ("relation_id", "confidence", "evidence", "evidence_spans", "evidence_source")
+
+
+class _Node(NamedTuple):
+    name: str
+    type: str
+    mentions: Sequence[Span]
+
+
+class _Edge(NamedTuple):
+    head: str
+    tail: str
+    label: str
+    row: Row
+
+
+def _graph(document: Document, rows: Sequence[Row]) -> tuple[dict[str, _Node], list[_Edge]]:
+    """An event or tuple is a node too, with an edge to each of its role fillers."""
+    mentions = dict(zip(entity_ids(document), mention_spans(document), strict=True))
+    nodes: dict[str, _Node] = {}
+    edges = []
+    for row in rows:
+        if "head" in row:
+            for end in ("head", "tail"):
+                nodes[row[f"{end}_id"]] = _Node(
+                    row[end], row[f"{end}_type"], mentions[row[f"{end}_id"]]
+                )
+            edges.append(_Edge(row["head_id"], row["tail_id"], row["relation"], row))
+            continue
+        event = f"template {row['template']}" if row["template"] else "in no template"
+        nodes[event] = _Node(f"{row['type']} ({event})" if row["type"] else event, row["type"], ())
+        if row["role"]:
+            filler = f"{row['name']} at {row['start']}"
+            nodes[filler] = _Node(row["name"], "", row["mentions"])
+            edges.append(_Edge(event, filler, row["role"], row))
+    return nodes, edges
+
+
+def _attributes(**values: Any) -> dict[str, Any]:
+    """GraphML has no lists and no null, and XML no control characters."""
+    cells = {key: in_one_cell(value) for key, value in values.items() if value is not None}
+    return {k: _NOT_IN_XML.sub("\ufffd", v) if isinstance(v, str) else v for k, v in cells.items()}
+
+
+def graphml(found: Found, directed: bool) -> str:
+    import networkx
+
+    graph: Any = networkx.MultiDiGraph() if directed else networkx.MultiGraph()
+    node_numbers, edge_numbers = count(), count()
+    for document, rows in found:
+        nodes, edges = _graph(document, rows)
+        keys = {identifier: f"n{next(node_numbers)}" for identifier in nodes}
+        for identifier, (name, kind, mentions) in nodes.items():
+            about = {
+                "title": document.id,
+                "entity_id": identifier,
+                "mentions": json.dumps(mentions),
+            }
+            graph.add_node(
+                keys[identifier], **_attributes(label=name, name=name, type=kind, **about)
+            )
+        for head, tail, label, row in edges:
+            about = {key: row.get(key) for key in _ON_AN_EDGE}
+            attributes = _attributes(label=label, relation=label, title=document.id, **about)
+            graph.add_edge(keys[head], keys[tail], f"e{next(edge_numbers)}", **attributes)
+    networkx.write_graphml_xml(graph, written := io.BytesIO())
+    return written.getvalue().decode()
+
+
+def page(found: Found, directed: bool) -> str:
+    documents = []
+    for document, rows in found:
+        nodes, edges = _graph(document, rows)
+        numbers = {identifier: number for number, identifier in enumerate(nodes)}
+        facts = [
+            [
+                numbers[head],
+                label,
+                numbers[tail],
+                row["confidence"],
+                row.get("evidence_source"),
+                row.get("evidence_spans", []),
+            ]
+            for head, tail, label, row in edges
+        ]
+        documents.append([document.id, document.text, list(nodes.values()), facts])
+    data = inside_script({"directed": directed, "documents": documents})
+    facts_found = sum(len(document[3]) for document in documents)
+    return render("facts.html", data=data, documents=len(documents), facts=facts_found)
