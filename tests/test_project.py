@@ -30,7 +30,8 @@ def test_each_entry_has_its_card(folder, catalogue):
 @pytest.mark.parametrize("model", MODELS.own)
 def test_every_setting_is_explained(model):
     manual = (ROOT / f"zoo/{model}.md").read_text() + (ROOT / "docs/training.md").read_text()
-    keys = {*MODELS[model].options.__struct_fields__, *Recipe.__struct_fields__} - {"options"}
+    structs = [Recipe, *(MODELS[model].for_task(task).options for task in MODELS[model].tasks)]
+    keys = {key for struct in structs for key in struct.__struct_fields__} - {"options"}
     assert {key for key in keys if f"`{key}`" not in manual} == set()
 
 

@@ -10,8 +10,13 @@ MODELS: Catalogue[ModelSpec] = Catalogue(
         "spans": "docie_bench.zoo.spans.specs:SPANS",
         "gadepo": "docie_bench.zoo.pairs.specs:GADEPO",
         "atlop": "docie_bench.zoo.pairs.specs:ATLOP",
+        "dreeam": "docie_bench.zoo.pairs.specs:DREEAM",
         "tempgen": "docie_bench.zoo.generative.specs:TEMPGEN",
         "tanl": "docie_bench.zoo.generative.specs:TANL",
+        "grit": "docie_bench.zoo.grit.spec:GRIT",
+        "nst": "docie_bench.zoo.nst.spec:NST",
+        "dygie": "docie_bench.zoo.dygie.spec:DYGIE",
+        "scirex-p": "docie_bench.zoo.scirex_p.spec:SCIREX_P",
         "prompted": "docie_bench.zoo.prompted.spec:PROMPTED",
     },
 )

@@ -20,10 +20,13 @@ from docie_bench.zoo.pairs.atlop import Atlop
 def test_every_model_gets_the_same_input_from_bare_text(model, encoders, incidents, monkeypatch):
     spec = MODELS[model]
     dataset = "demo" if spec.tasks == ("relations",) else "muc4"
+    dataset = "scirex" if model == "scirex-p" else dataset
     labelled = docie_bench.load(dataset, "train[:3]", data_dir=incidents)
     schema = DATASETS[dataset].schema
     if task_of(schema).gives_entities:
         bare = [replace(document, relations=None) for document in labelled]
+    elif dataset == "scirex":
+        bare = [docie_bench.Document(document.id, document.sentences) for document in labelled]
     else:
         # As where a gold mention ends inside a word.
         first, *rest = labelled[0].tokens
@@ -39,6 +42,7 @@ def test_every_model_gets_the_same_input_from_bare_text(model, encoders, inciden
         return
     generates = "max_target" in spec.options.__struct_fields__
     encoder, changes = ("bart", {"max_target": 16}) if generates else ("bert", {})
+    changes |= {"fusion": False} if model == "dreeam" else {}
     extractor, _ = build(model, encoders[encoder], dataset, **changes)
     extractor.study(docie_bench.load(dataset, "train[3:]", data_dir=incidents), Counter())
     encode = extractor.encode

@@ -10,6 +10,7 @@ import docie_bench
 from docie_bench.zoo.hardware import Hardware, has_bf16
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+NAMES = {"graph": "spans"}
 TOLERANCES = {"fp32": 1e-3, "fp16": 0.03, "bf16": 0.1}
 
 pytestmark = [
@@ -26,6 +27,12 @@ pytestmark = [
             ("tempgen", "bart"),
             ("tanl", "t5"),
             ("spans", "bert"),
+            ("graph", "bert"),
+            ("dreeam", "bert"),
+            ("grit", "roberta"),
+            ("nst", "bert"),
+            ("dygie", "bert"),
+            ("scirex-p", "bert"),
         ],
     ),
 ]
@@ -39,20 +46,23 @@ def hardware(device, precision):
 
 
 def dataset_of(model):
-    return "demo" if model in ("atlop", "gadepo") else "muc4"
+    if model in ("dygie", "scirex-p"):
+        return "scirex_binary"
+    return "demo" if model in ("atlop", "gadepo", "dreeam", "graph") else "muc4"
 
 
 def test_loss_and_gradient_agree(model, kind, hardware, encoders, incidents):
     documents, outcomes = docie_bench.load(dataset_of(model), "train[:4]", data_dir=incidents), []
     for tried in (Hardware("cpu", "fp32"), hardware):
-        extractor, _ = build(model, encoders[kind], dataset_of(model), window=32)
+        extractor, _ = build(NAMES.get(model, model), encoders[kind], dataset_of(model), window=32)
         examples = [
             example for d in documents for example in extractor.use(tried).encode(d, Counter())
         ]
         with tried.autocast():
             loss = extractor.network.train()(**extractor.tensors(examples))["loss"]
         (256 * loss).backward()  # as fp16's loss scaling does
-        gradient = torch.cat([p.grad.flatten().cpu() for p in extractor.network.parameters()])
+        trained = (p for p in extractor.network.parameters() if p.requires_grad)
+        gradient = torch.cat([p.grad.flatten().cpu() for p in trained])
         outcomes.append((loss.item(), gradient))
     (expected, expected_gradient), (loss, gradient) = outcomes
     tolerance = TOLERANCES[hardware.precision]
@@ -61,10 +71,11 @@ def test_loss_and_gradient_agree(model, kind, hardware, encoders, incidents):
 
 
 def test_a_whole_run(model, kind, hardware, encoders, incidents, tmp_path):
-    limits = {"classifier_width": 64} if dataset_of(model) == "demo" else {"max_target": 96}
-    limits = {"new_learning_rate": 0.02} if model == "spans" else limits
+    limits = {"classifier_width": 64} if dataset_of(model) == "demo" else {}
+    limits |= {"max_target": 96} if model in ("tempgen", "tanl") else {}
+    limits |= {"new_learning_rate": 0.02} if model == "spans" else {}
     result = docie_bench.run(
-        model,
+        NAMES.get(model, model),
         dataset_of(model),
         preset="small",
         settings={

@@ -36,7 +36,7 @@ SCIREX = Benchmark(
     folder="scirex",
     licence="Apache-2.0",
     citation="Jain et al. 2020",
-    select_by=("4ary.f1",),
+    select_by=("salient.f1", "binary.f1", "4ary.f1"),
     label_descriptions={
         "Material": "the dataset on which a result of the paper was measured",
         "Metric": "the measure in which the result is given",

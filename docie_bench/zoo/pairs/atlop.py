@@ -1,5 +1,7 @@
 """ATLOP (Zhou et al. 2021): log-sum-exp over mentions, and context pooled by attention."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoModel
@@ -12,7 +14,7 @@ from docie_bench.zoo.parts.kernels import rows_at
 from docie_bench.zoo.parts.reading import Reading
 
 _PRODUCTS_AT_ONCE = 2**22
-_LEAST_MASS = 1e-12  # two entities may attend to nothing in common
+LEAST_MASS = 1e-12  # two entities may attend to nothing in common
 
 
 def pool_mentions(tokens: Tensor, mentions: Tensor) -> Tensor:
@@ -32,24 +34,30 @@ def entity_attention(readings: list[Reading], batch: Batch) -> Tensor:
         )
 
 
-def pool_contexts(tokens: Tensor, attention: Tensor, links: Tensor) -> Tensor:
-    """Eq. 3 and 4, multiplying per head. Gives (documents, links, hidden).
+def link_weights(attention: Tensor, links: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Eq. 3 before normalising, multiplied per head: (documents, links, stretch).
 
     A stretch of text at a time, since the products for all of it grow with length x entities^2.
     """
     entities = attention.shape[2]
     places = links[..., 0] * entities + links[..., 1]
-    step = max(128, _PRODUCTS_AT_ONCE // (len(tokens) * entities**2))
-    summed, total = tokens.new_zeros(()), tokens.new_zeros(())
-    for stretch, attended in zip(tokens.split(step, 1), attention.split(step, 1), strict=True):
+    step = max(128, _PRODUCTS_AT_ONCE // (len(attention) * entities**2))
+    for number, attended in enumerate(attention.split(step, 1)):
         # Products of two attention weights underflow in half precision.
-        with torch.autocast(tokens.device.type, enabled=False):
+        with torch.autocast(attention.device.type, enabled=False):
             products = (attended @ attended.mT).flatten(2)
-            weights = products.gather(2, places[:, None].expand(-1, products.shape[1], -1)).mT
-            mass = weights.sum(dim=2, keepdim=True)
-        scale = mass.detach().clamp_min(_LEAST_MASS)
-        summed, total = summed + (weights / scale) @ stretch * scale, total + mass
-    return summed / total.clamp_min(_LEAST_MASS)
+        weights = products.gather(2, places[:, None].expand(-1, products.shape[1], -1)).mT
+        yield slice(number * step, (number + 1) * step), weights
+
+
+def pool_contexts(tokens: Tensor, attention: Tensor, links: Tensor) -> Tensor:
+    """Eq. 4. Gives (documents, links, hidden)."""
+    summed, total = tokens.new_zeros(()), tokens.new_zeros(())
+    for stretch, weights in link_weights(attention, links):
+        mass = weights.sum(dim=2, keepdim=True)
+        scale = mass.detach().clamp_min(LEAST_MASS)
+        summed, total = summed + (weights / scale) @ tokens[:, stretch] * scale, total + mass
+    return summed / total.clamp_min(LEAST_MASS)
 
 
 class AtlopConfig(ExtractorConfig):

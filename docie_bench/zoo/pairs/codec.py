@@ -16,6 +16,7 @@ from docie_bench.zoo.parts.pieces import ids_of, ids_of_passages
 from docie_bench.zoo.parts.words import Integers
 
 _LARGEST_INPUT = 1_000_000  # words times entities, which the memory for one input grows with
+_FEW_ENTITIES = 50  # below which the words alone count
 _CLOSE, _SENTENCE, _OPEN, _CLOSE_EMPTY = range(4)  # in their order at one place
 
 
@@ -64,7 +65,10 @@ class PairCodec(RelationCodec):
         if unplaced := len(document.entities) - len(placed):
             omissions["entities with no position in the text, which are in no pair"] += unplaced
         words = sum(not token.isspace() for token in document.tokens)
-        if len(placed) <= MOST_ENTITIES and words * len(placed) <= _LARGEST_INPUT:
+        if (
+            len(placed) <= MOST_ENTITIES
+            and words * max(_FEW_ENTITIES, len(placed)) <= _LARGEST_INPUT
+        ):
             example = self.example(Excerpt.whole(document), None, omissions)
             return [example] if len(example.pairs) else []
 

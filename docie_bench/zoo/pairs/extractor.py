@@ -13,8 +13,9 @@ from docie_bench.zoo.hardware import finite
 from docie_bench.zoo.pairs.batch import collate
 from docie_bench.zoo.pairs.codec import Example, PairCodec
 from docie_bench.zoo.pairs.network import PairNetwork
-from docie_bench.zoo.pairs.ranking import Ranked, choose_shift
+from docie_bench.zoo.pairs.ranking import Ranked
 from docie_bench.zoo.parts.encoder import EncoderExtractor
+from docie_bench.zoo.parts.tuning import choose_shift
 from docie_bench.zoo.parts.windows import Window, cut_windows
 from docie_bench.zoo.system import Omissions
 
@@ -77,10 +78,12 @@ class PairExtractor(EncoderExtractor[Example]):
         by_example = finite(logits).split([len(example.pairs) for example in examples])
         return [self.codec.rank(e.pairs, s) for e, s in zip(examples, by_example, strict=True)]
 
+    @property
+    def shift(self) -> float:
+        return self.thresholds.get("shift", 0.0) if self.network.options.threshold == "dev" else 0.0
+
     def relations_in(self, example: Example, output: Any) -> list[Relation]:
-        is_shifted = self.network.options.threshold == "dev"
-        shift = self.thresholds.get("shift", 0.0) if is_shifted else 0.0
-        return self.codec.decode(output, shift, self.gives_candidates)
+        return self.codec.decode(output, self.shift, self.gives_candidates)
 
     def decode(
         self, document: Document, examples: list[Example], outputs: list[Any], omissions: Omissions

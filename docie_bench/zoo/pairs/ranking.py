@@ -1,8 +1,7 @@
 """Between relations and class scores for pairs of entities, however a model reads the text."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
-from functools import cache
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from docie_bench.zoo.parts.words import Floats, Integers
 THRESHOLD = 0
 """The class that a relation has to outscore. Relations are classes 1 and up."""
 _LEAST_CONFIDENCE = 0.01  # of a candidate below the threshold
-_COARSE_SHIFTS = (0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 4.0, -4.0)  # a tie goes to the earlier
 
 
 class Ranked(NamedTuple):
@@ -125,22 +123,3 @@ class RelationCodec:
             Relation(head, tail, self.labels[label], confidence=round(confidence, 4))
             for (head, tail), label, confidence in sorted(found)
         ]
-
-
-def choose_shift(
-    thresholds: dict[str, float],
-    name: str,
-    dev_score: Callable[[], float],
-    coarse: Sequence[float] = _COARSE_SHIFTS,
-) -> None:
-    """Set that threshold to the best of `coarse`, refined to an eighth."""
-
-    @cache
-    def score_with(shift: float) -> float:
-        thresholds[name] = shift
-        return dev_score()
-
-    best = max(coarse, key=score_with)
-    for step in (0.5, 0.25, 0.125):
-        best = max((best, best + step, best - step), key=score_with)
-    thresholds[name] = best

@@ -1,4 +1,4 @@
-"""ATLOP's and GADePo's options and presets. The cards in zoo/ explain each."""
+"""The options and presets of ATLOP, GADePo and DREEAM. The cards in zoo/ explain each."""
 
 from typing import Annotated, Any, Literal
 
@@ -41,10 +41,26 @@ class GadepoOptions(PairOptions, frozen=True, kw_only=True):
     max_pair_tokens: Positive = 5000
 
 
+class DreeamOptions(PairOptions, frozen=True, kw_only=True):
+    layers: Positive = 3
+    evidence_weight: Annotated[float, Meta(ge=0, le=100)] = 0.1
+    fusion: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.pair_context:
+            raise ValueError("dreeam's evidence is its pair_context, which has to stay true")
+
+
+def _paper_encoder(setting: Setting) -> tuple[str, bool]:
+    """And whether it is a large one."""
+    encoder = setting.encoder or _PAPER_ENCODERS.get(setting.language, BASE_MULTILINGUAL)
+    return encoder, "large" in encoder.rstrip("/").rsplit("/", 1)[-1].lower()
+
+
 def paper(setting: Setting) -> dict[str, Any]:
     """Appendix A.3 of the GADePo paper, which has one recipe for each size of encoder."""
-    encoder = setting.encoder or _PAPER_ENCODERS.get(setting.language, BASE_MULTILINGUAL)
-    is_large = "large" in encoder.rstrip("/").rsplit("/", 1)[-1].lower()
+    encoder, is_large = _paper_encoder(setting)
     return {
         "encoder": encoder,
         "optimizer": "radam",
@@ -54,6 +70,21 @@ def paper(setting: Setting) -> dict[str, Any]:
         "new_learning_rate": 1e-4,
         "batch_size": 4,
         "batch_by_length": False,
+    }
+
+
+def paper_dreeam(setting: Setting) -> dict[str, Any]:
+    """Its teacher's recipe."""
+    encoder, is_large = _paper_encoder(setting)
+    return {
+        "encoder": encoder,
+        "epochs": 30,
+        "learning_rate": 3e-5 if is_large else 5e-5,
+        "new_learning_rate": 1e-4,
+        "warmup": 0.06,
+        "batch_size": 4,
+        "batch_by_length": False,
+        "evidence_weight": 0.05 if is_large else 0.1,
     }
 
 
@@ -98,4 +129,18 @@ GADEPO = ModelSpec(
     has_candidates=True,
     structure=(*_STRUCTURE, "edge_bias", "initial_gains"),
     decoding=("max_labels", "window", "max_pair_tokens"),
+)
+
+DREEAM = ModelSpec(
+    name="dreeam",
+    description="ATLOP with attention guided by evidence, and a second pass over that evidence",
+    citation="Ma et al. 2023",
+    tasks=("relations",),
+    options=DreeamOptions,
+    presets={"paper": paper_dreeam, "small": small},
+    extractor="docie_bench.zoo.pairs.evidence:Dreeam",
+    has_candidates=True,
+    takes_teacher=True,
+    structure=(*_STRUCTURE, "layers"),
+    decoding=("max_labels", "window", "fusion"),
 )

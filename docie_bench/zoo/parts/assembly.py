@@ -57,6 +57,13 @@ def assemble(
     return replace(document, entities=tuple(entities.values()), templates=tuple(templates.values()))
 
 
+def for_other_tuples(trained: Schema, wanted: Schema) -> Schema | None:
+    """For a model that finds tuples of any size, by text or by span, if the roles are its own."""
+    are_tuples = task_of(wanted).has_tuples and task_of(trained).has_tuples
+    is_alike = are_tuples and wanted.labels.keys() == trained.labels.keys()
+    return replace(wanted, labels=trained.labels) if is_alike else None
+
+
 def _identity(entity: Entity) -> Identity:
     return entity.type, entity.id, frozenset(" ".join(m.name.split()) for m in entity.mentions)
 

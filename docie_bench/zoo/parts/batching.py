@@ -1,4 +1,4 @@
-"""Grouping examples of similar size, so that little of a batch is padding."""
+"""Laying examples out in a batch, so that little of it is padding."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
+
+from docie_bench.zoo.parts.words import Integers
 
 
 def round_up(size: int, step: int) -> int:
@@ -15,11 +16,25 @@ def round_up(size: int, step: int) -> int:
     return max(1, math.ceil(size / step)) * step
 
 
-def pad(rows: Sequence[Any], width: int, filler: int = 0) -> NDArray[np.int64]:
+def pad(rows: Sequence[Any], width: int, filler: int = 0) -> Integers:
     padded = np.full((len(rows), width), filler, dtype=np.int64)
     for target, row in zip(padded, rows, strict=True):
         target[: len(row)] = row
     return padded
+
+
+def runs(starts: Integers, ends: Integers) -> tuple[Integers, Integers]:
+    """Every number of each range, and the position of the range that it is from."""
+    owners = np.repeat(np.arange(len(starts)), ends - starts)
+    return starts[owners] + np.arange(len(owners)) - owners.searchsorted(owners), owners
+
+
+def rows_of_runs(sizes: Sequence[int]) -> tuple[Integers, Integers]:
+    """Items in a row for each size: their numbers, -1 for padding, and each one's place there."""
+    is_real = np.arange(max(sizes)) < np.array(sizes)[:, None]
+    return np.where(is_real, is_real.cumsum().reshape(is_real.shape) - 1, -1), np.flatnonzero(
+        is_real
+    )
 
 
 def joined_rows(

@@ -120,7 +120,17 @@ class EncoderNetwork(PreTrainedModel):
     def read(self, windows: Windows, queries: Tensor | None = None) -> Iterator[Reading]:
         """A few windows at a time. queries: (windows, queries), whose attention is wanted."""
         recompute = self.options.gradient_checkpointing
-        return read(self.encoder, windows.input_ids, windows.is_text, recompute, queries)
+        return read(
+            self.encoder, windows.input_ids, windows.is_text, recompute, queries, self.layer_mix()
+        )
+
+    def layer_mix(self) -> Tensor | None:
+        """Weights for the last few layers, where a model reads more than the last."""
+        return None
+
+    def mean_of_last(self, layers: int) -> Tensor:
+        count = min(layers, self.encoder.config.num_hidden_layers)
+        return torch.full((count,), 1 / count, device=self.device)
 
     def piece_states(self, windows: Windows) -> Tensor:
         """(documents, pieces, hidden): a mean where windows overlap. Padding means nothing."""

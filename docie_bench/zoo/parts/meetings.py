@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from docie_bench.zoo.parts.batching import runs
 from docie_bench.zoo.parts.words import Integers
 
 MOST_ENTITIES = 200
@@ -38,12 +39,6 @@ class Meetings(NamedTuple):
     def only(self, is_kept: NDArray[np.bool_]) -> "Meetings":
         used, link_of = np.unique(self.link_of[is_kept], return_inverse=True)
         return Meetings(self.mentions[is_kept], link_of, self.links[used])
-
-
-def runs(starts: Integers, ends: Integers) -> tuple[Integers, Integers]:
-    """Every number of each range, and the position of the range that it is from."""
-    owners = np.repeat(np.arange(len(starts)), ends - starts)
-    return starts[owners] + np.arange(len(owners)) - owners.searchsorted(owners), owners
 
 
 def meetings_of(entities: Integers) -> Meetings:

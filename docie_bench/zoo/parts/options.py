@@ -1,10 +1,13 @@
 """The options of any model on an encoder. Listing them does not import torch."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from docie_bench.zoo.spec import Probability
+
+Merge = Literal["equal", "nested", "dev"]
+"""Which strings of a role are one entity."""
 
 SHORTEST_WINDOW = 8
 BASE_MULTILINGUAL = "FacebookAI/xlm-roberta-base"
@@ -14,6 +17,24 @@ def small_encoder(language: str) -> str:
     if language == "en":
         return "sentence-transformers/all-MiniLM-L6-v2"
     return "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+def paper_encoder(language: str, english: str = "google-bert/bert-base-uncased") -> str:
+    return english if language == "en" else BASE_MULTILINGUAL
+
+
+def small_recipe(language: str) -> dict[str, Any]:
+    """What a short training of the small encoder starts from."""
+    return {
+        "encoder": small_encoder(language),
+        "batch_size": 2,
+        "batch_by_length": False,
+        "learning_rate": 1.5e-4,
+        "new_learning_rate": 1e-3,
+        "warmup": 0.06,
+        "attention_dropout": 0.0,
+        "train_embeddings": False,
+    }
 
 
 class EncoderOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -1,7 +1,9 @@
-"""Running an encoder over a batch's windows, and keeping the attention of its last layer."""
+"""Running an encoder over a batch's windows, and keeping the attention of its last layers."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -37,25 +39,49 @@ class Scores(NamedTuple):
 class Reading(NamedTuple):
     rows: slice
     states: Tensor  # (windows, width, hidden)
-    attention: Tensor | None  # (windows, heads, queries, width): the last layer's, before dropout
+    attention: Tensor | None  # (windows, heads, queries, width): before dropout
+
+
+Layers = tuple[Sequence[Tensor], Sequence[Scores | Tensor]]
+"""A run's states in each of the last layers, and their attention."""
 
 
 def read(
-    encoder: Any, input_ids: Tensor, is_text: Tensor, recompute: bool, queries: Tensor | None
+    encoder: Any,
+    input_ids: Tensor,
+    is_text: Tensor,
+    recompute: bool,
+    queries: Tensor | None,
+    mix: Tensor | None = None,
 ) -> Iterator[Reading]:
-    """queries: (windows, queries), the positions whose attention is wanted."""
+    """queries: (windows, queries), the positions whose attention is wanted.
+
+    mix: (layers,), the weights of the last layers' states and attention. None is the last alone.
+    """
+    layers = 1 if mix is None else len(mix)
     is_bert = encoder.config.model_type in bert_layers.BERT_FAMILY
     for runs in _runs_at_once(input_ids, is_text):
         if is_bert:
-            results = _read_bert(encoder, runs, recompute)
+            results = _read_bert(encoder, runs, recompute, layers)
         else:
-            results = (_read_any(encoder, run, recompute, queries is not None) for run in runs)
-        for run, (states, last) in zip(runs, results, strict=True):
-            if queries is None:
-                yield Reading(run.rows, states, None)
-            else:
-                positions = queries[run.rows].clamp_max(states.shape[1] - 1)
-                yield Reading(run.rows, states, _attention_from(positions, last))
+            results = (
+                _read_any(encoder, run, recompute, layers, queries is not None) for run in runs
+            )
+        for run, (states, scores) in zip(runs, results, strict=True):
+            attention = None
+            if queries is not None:
+                positions = queries[run.rows].clamp_max(run.input_ids.shape[1] - 1)
+                attention = _mixed([_attention_from(positions, found) for found in scores], mix)
+            yield Reading(run.rows, _mixed(states, mix), attention)
+
+
+def _mixed(layers: Sequence[Tensor], mix: Tensor | None) -> Tensor:
+    if mix is None:
+        return layers[-1]
+    total = layers[0] * mix[0]
+    for layer, weight in zip(layers[1:], mix[1:], strict=True):
+        total = total.addcmul(layer, weight)
+    return total
 
 
 def _runs_at_once(input_ids: Tensor, is_text: Tensor) -> Iterator[list[Run]]:
@@ -74,7 +100,7 @@ def _runs_at_once(input_ids: Tensor, is_text: Tensor) -> Iterator[list[Run]]:
         yield runs
 
 
-def _read_bert(encoder: Any, runs: list[Run], recompute: bool) -> Iterator[tuple[Tensor, Any]]:
+def _read_bert(encoder: Any, runs: list[Run], recompute: bool, layers: int) -> Iterator[Layers]:
     states = bert_layers.embed(encoder, [run.input_ids for run in runs])
     sizes, dtype = [run.input_ids.numel() for run in runs], kernels.compute_dtype(states)
     counts = [len(run.input_ids) for run in runs]
@@ -90,35 +116,36 @@ def _read_bert(encoder: Any, runs: list[Run], recompute: bool) -> Iterator[tuple
         attended = kernels.joined([bert_layers.attend(layer, *inputs) for inputs in by_run])
         return bert_layers.finish(layer, attended, states), queries, keys
 
+    kept: deque[Any] = deque(maxlen=layers)
     for layer in encoder.encoder.layer:
         states, queries, keys = kernels.recomputing(run_layer, recompute)(layer, states)
-    by_run = zip(kernels.parted(states, sizes), queries, keys, counts, masks, strict=True)
-    for rows, query, key, count, mask in by_run:
-        scores = Scores(
-            bert_layers.by_head(layer, query, count),
-            bert_layers.by_head(layer, key, count),
-            None if mask is None else mask[:, None],
+        kept.append((kernels.parted(states, sizes), queries, keys))
+    for number, (count, mask) in enumerate(zip(counts, masks, strict=True)):
+        by_head = partial(bert_layers.by_head, layer, items=count)
+        mask = None if mask is None else mask[:, None]
+        yield (
+            [rows[number].unflatten(0, (count, -1)) for rows, _, _ in kept],
+            [Scores(by_head(q[number]), by_head(k[number]), mask) for _, q, k in kept],
         )
-        yield rows.unflatten(0, (count, -1)), scores
 
 
-def _read_any(encoder: Any, run: Run, recompute: bool, watch: bool) -> tuple[Tensor, Any]:
-    def run_encoder(input_ids: Tensor, is_text: Tensor) -> tuple[Tensor, Any]:
-        watcher = _LastAttention(*input_ids.shape)
+def _read_any(encoder: Any, run: Run, recompute: bool, layers: int, watch: bool) -> Layers:
+    def run_encoder(input_ids: Tensor, is_text: Tensor) -> Layers:
+        watcher = _LastAttention(len(input_ids), input_ids.shape[1], layers)
         with watcher if watch else nullcontext():
-            states = encoder(input_ids=input_ids, attention_mask=is_text).last_hidden_state
-        if watch and watcher.last is None:
+            output = encoder(input_ids, attention_mask=is_text, output_hidden_states=layers > 1)
+        if watch and len(watcher.last) < layers:
             raise DocieError(
                 f"An encoder of the kind {quote(encoder.config.model_type)} has no attention "
-                "between all of its tokens. Use another, or --set pair_context=false."
+                "between all of its tokens. Use another, or atlop with --set pair_context=false."
             )
-        return states, watcher.last
+        earlier = output.hidden_states[-layers:-1] if layers > 1 else ()
+        return [*earlier, output.last_hidden_state], list(watcher.last)
 
     is_text = torch.ones_like(run.input_ids) if run.is_text is None else run.is_text.long()
     # Most families recompute layer by layer, which keeps less than this does.
     as_a_whole = recompute and not encoder.supports_gradient_checkpointing
-    states, last = kernels.recomputing(run_encoder, as_a_whole)(run.input_ids, is_text)
-    return states, last
+    return kernels.recomputing(run_encoder, as_a_whole)(run.input_ids, is_text)
 
 
 class _LastAttention(TorchFunctionMode):
@@ -127,10 +154,10 @@ class _LastAttention(TorchFunctionMode):
     transformers itself gives the weights only of all layers, after dropout and without fusion.
     """
 
-    def __init__(self, windows: int, width: int) -> None:
+    def __init__(self, windows: int, width: int, layers: int) -> None:
         super().__init__()
         self.shape = windows, width, width
-        self.last: Scores | Tensor | None = None
+        self.last: deque[Scores | Tensor] = deque(maxlen=layers)
 
     def __torch_function__(
         self,
@@ -145,9 +172,9 @@ class _LastAttention(TorchFunctionMode):
             given = dict(zip(("query", "key", "value", "attn_mask"), args, strict=False), **kwargs)
             query, key, mask = given["query"], given["key"], given.get("attn_mask")
             if (len(query), query.shape[2], key.shape[2]) == self.shape:
-                self.last = Scores(query, key, mask, given.get("scale"))
+                self.last.append(Scores(query, key, mask, given.get("scale")))
         elif func in _SOFTMAXES and output.shape[:1] + output.shape[2:] == self.shape:
-            self.last = output
+            self.last.append(output)
         return output
 
 

@@ -48,8 +48,17 @@ class Worded:
             parts += pairwise(start + (end - start) * step // count for step in range(count + 1))
         return parts
 
+    def pieces_of(self, span: Span) -> Span:
+        return int(self.word_pieces[span[0], 0]), int(self.word_pieces[span[1] - 1, 1]) + 1
+
+    def words_of(self, pieces: Span) -> Span | None:
+        """The whole words that some pieces touch."""
+        start, end = self.pieces.starts[pieces[0]], self.pieces.ends[pieces[1] - 1]
+        first, size = self.words.covering(start, end)
+        return (first, first + size) if size > 0 else None
+
     def ids(self, span: Span) -> Sequence[int]:
-        return self.pieces.ids[self.word_pieces[span[0], 0] : self.word_pieces[span[1] - 1, 1] + 1]
+        return self.pieces.ids[slice(*self.pieces_of(span))]
 
     def spans_of(self, document: Document, mentions: Sequence[Mention]) -> list[Span | None]:
         """The words that each gold mention touches."""

@@ -10,9 +10,9 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from docie_bench.documents import Document, Schema
-from docie_bench.tasks import task_of
 from docie_bench.zoo.extractor import Omissions
 from docie_bench.zoo.hardware import finite
+from docie_bench.zoo.parts.assembly import for_other_tuples
 from docie_bench.zoo.parts.encoder import EncoderExtractor
 from docie_bench.zoo.parts.pieces import Pieces
 from docie_bench.zoo.parts.windows import Window, cut_windows
@@ -113,10 +113,6 @@ class SpansExtractor(EncoderExtractor[Example]):
             self.thresholds[name] = values[ranks.index(max(ranks))]
 
     def for_schema(self, schema: Schema) -> Self | None:
-        """Entities and their pairs make tuples of any size, by text or by span."""
-        if not (task_of(schema).has_tuples and task_of(self.schema).has_tuples):
-            return None
-        if schema.labels.keys() != self.schema.labels.keys():
-            return None
-        self.schema = replace(schema, labels=self.schema.labels)
-        return self
+        if adapted := for_other_tuples(self.schema, schema):
+            self.schema = adapted
+        return self if adapted else None

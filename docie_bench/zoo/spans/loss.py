@@ -5,8 +5,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from docie_bench.zoo.parts.kernels import rows_at
+from docie_bench.zoo.parts.pooling import grouped
 from docie_bench.zoo.spans.batch import Batch
-from docie_bench.zoo.spans.scorers import Candidates, Spans, grouped
+from docie_bench.zoo.spans.scorers import Candidates, Spans
 
 _EVERY_MENTION = 0.5
 

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from docie_bench.zoo.parts.kernels import rows_at
+from docie_bench.zoo.parts.pooling import FLOOR, grouped
 from docie_bench.zoo.spans.batch import Batch
 
-FLOOR = -1e4  # a logit for what cannot be; -inf would give gradients of NaN
 _PRIOR = -8.0  # nearly no span is a mention
 _STRETCHES = 32  # of a document, in which two strings can meet
 _PAIR_WIDTH = 64
@@ -28,15 +28,6 @@ def last_and_mean(as_last: Tensor, as_inner: Tensor, widths: int) -> Tensor:
     """For each span, its last word's row of the one plus the mean of its words' of the other."""
     sizes = torch.arange(1, widths + 1, device=as_last.device)[:, None]
     return by_width(as_last, widths) + by_width(as_inner, widths).cumsum(dim=2) / sizes
-
-
-def grouped(values: Tensor, groups: Tensor, size: int, reduce: str = "sum") -> Tensor:
-    """values: (documents, rows, columns). groups: (documents, rows). An empty group gives 0."""
-    index = groups[..., None].expand_as(values)
-    empty = values.new_zeros(len(values), size, values.shape[2])
-    if reduce == "sum":
-        return empty.scatter_add(1, index, values)
-    return empty.scatter_reduce(1, index, values, reduce, include_self=False)
 
 
 class Spans(NamedTuple):

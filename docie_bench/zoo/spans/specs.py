@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from docie_bench.tasks import task_of
 from docie_bench.zoo.pairs.specs import ClassifierOptions
-from docie_bench.zoo.parts.options import BASE_MULTILINGUAL, EncoderOptions, small_encoder
+from docie_bench.zoo.parts.options import EncoderOptions, paper_encoder, small_recipe
 from docie_bench.zoo.spec import ModelSpec, Positive, Setting
 
 
@@ -26,40 +26,12 @@ class GraphOptions(ClassifierOptions, frozen=True, kw_only=True):
     lexicon: bool = True
 
 
-def _small_graph(setting: Setting) -> dict[str, Any]:
-    return {
-        "encoder": small_encoder(setting.language),
-        "epochs": 14,
-        "batch_size": 2,
-        "batch_by_length": False,
-        "learning_rate": 2e-4,
-        "new_learning_rate": 1e-3,
-        "warmup": 0.06,
-        "attention_dropout": 0.0,
-        "train_embeddings": False,
-        "window": 512,
-        "classifier_width": 512,
-        "block_size": 32,
-    }
-
-
 def small(setting: Setting) -> dict[str, Any]:
+    recipe = small_recipe(setting.language)
     if task_of(setting.schema).is_end_to_end:
-        return _small_graph(setting)
-    recipe = {
-        "encoder": small_encoder(setting.language),
-        "epochs": 4,
-        "batch_size": 2,
-        "batch_by_length": False,
-        "learning_rate": 1.5e-4,
-        "new_learning_rate": 1e-3,
-        "warmup": 0.06,
-        "empty_share": 0.4,
-        "attention_dropout": 0.0,
-        "train_embeddings": False,
-        "window": 256,
-        "training_words": 672,
-    }
+        recipe |= {"epochs": 14, "learning_rate": 2e-4, "window": 512}
+        return recipe | {"classifier_width": 512, "block_size": 32}
+    recipe |= {"epochs": 4, "empty_share": 0.4, "window": 256, "training_words": 672}
     if task_of(setting.schema).has_tuples:  # a few hundred long documents, with many mentions
         recipe |= {"batch_size": 1, "window": 128, "training_words": 960, "empty_share": 1.0}
         recipe |= {"candidates": 96, "mention_weight": 0.2}
@@ -67,7 +39,7 @@ def small(setting: Setting) -> dict[str, Any]:
 
 
 def base(setting: Setting) -> dict[str, Any]:
-    encoder = "FacebookAI/roberta-base" if setting.language == "en" else BASE_MULTILINGUAL
+    encoder = paper_encoder(setting.language, "FacebookAI/roberta-base")
     return small(setting) | {"encoder": encoder, "learning_rate": 3e-5}
 
 

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from transformers import PreTrainedTokenizerBase
 
 from docie_bench.documents import Document, Entity, Mention, Schema, Span
-from docie_bench.errors import DocieError
 from docie_bench.tasks import task_of
 from docie_bench.zoo import pretrained
 from docie_bench.zoo.extractor import Omissions
@@ -20,12 +19,12 @@ from docie_bench.zoo.generative.specs import TempgenOptions
 from docie_bench.zoo.generative.tempgen.grammar import Grammar, State
 from docie_bench.zoo.generative.tempgen.markup import TYPE_SLOT, Markup, Slot, marker_lookalikes
 from docie_bench.zoo.generative.tempgen.network import TempgenNetwork, check_k
+from docie_bench.zoo.parts import tuning
 from docie_bench.zoo.parts.assembly import Proposal, assemble
 from docie_bench.zoo.parts.pieces import Ids, Pieces, ids_of
 from docie_bench.zoo.parts.search import Written, beam_search
 
 _LONGEST_GRIT_MENTION = 30  # pieces from an entity's first to its last
-_STOP_FACTORS = (1.0, 0.3, 0.1, 0.03, 0.01)
 _LEAST_DEV_LIMIT = 64
 
 
@@ -102,30 +101,17 @@ class Tempgen(GenerativeExtractor[Example]):
         self.limit = min(self.max_target, max(_LEAST_DEV_LIMIT, usual * 3 // 2))
         self.thresholds = {"stop_factor": 1.0} if self.options.stop_factor == "dev" else {}
 
-    def calibrate_search(self, dev_score: Callable[[], float]) -> None:
-        def score_with(factor: float) -> float:
-            self.thresholds = {"stop_factor": factor}
-            return dev_score()
-
+    def calibrate_search(self, dev_score: Callable[..., float]) -> None:
         if self.options.stop_factor == "dev":
-            self.thresholds = {"stop_factor": max(_STOP_FACTORS, key=score_with)}
-
-    def _stop_factor(self) -> float:
-        if self.options.stop_factor != "dev":
-            return float(self.options.stop_factor)
-        if "stop_factor" not in self.thresholds:
-            raise DocieError(
-                "This model was not trained with stop_factor=dev, so it has chosen none. "
-                "Give a number, as in --set stop_factor=0.1."
-            )
-        return self.thresholds["stop_factor"]
+            tuning.choose_among(self.thresholds, "stop_factor", tuning.STOP_FACTORS, dev_score)
 
     def infer(self, examples: Sequence[Example]) -> list[Written]:
         constraints = None
         if self.options.constrained:
             grammars = (Grammar(self.markup, e.pieces, self.end, self.max_target) for e in examples)
             constraints = [State(grammar) for grammar in grammars]
-        factors = dict.fromkeys(self.markup.stops(self.end), self._stop_factor())
+        factor = tuning.stop_factor(self.options.stop_factor, self.thresholds)
+        factors = dict.fromkeys(self.markup.stops(self.end), factor)
         step, limits = self.steps(examples).step, [self.limit] * len(examples)
         width, early_stopping = self.options.beams, self.options.early_stopping
         return beam_search(step, self.end, width, limits, constraints, factors, early_stopping)

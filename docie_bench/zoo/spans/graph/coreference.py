@@ -3,15 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from docie_bench.zoo.parts.meetings import REACH
+from docie_bench.zoo.parts.pooling import FLOOR
 from docie_bench.zoo.parts.words import Floats, Integers
 from docie_bench.zoo.spans.graph.likeness import PLACE_FEATURES, SPELLING_FEATURES, Names
-from docie_bench.zoo.spans.scorers import FLOOR
 
 _ALIKE = 8  # candidates from further back, which share its name, its initials or a word
 _WIDTH = 64
@@ -60,12 +59,6 @@ class AntecedentScorer(nn.Module):
         hidden = functional.gelu(as_later + as_earlier + shared * theirs + self.features(features))
         scores = self.output(hidden)[..., 0] + _SAME_STRING * (features[..., 0] - 1)
         return functional.pad(scores.masked_fill(~is_antecedent, FLOOR), (1, 0)).log_softmax(dim=1)
-
-
-def antecedent_loss(chances: Tensor, is_true: Tensor) -> Tensor:
-    """Summed over mentions. chances: as logarithms, with none's first. is_true: without it."""
-    is_right = torch.cat([~is_true.any(dim=1, keepdim=True), is_true], dim=1)
-    return -chances.masked_fill(~is_right, -torch.inf).logsumexp(dim=1).sum()
 
 
 def entities_of(chances: Floats, antecedents: Integers) -> Integers:

@@ -12,10 +12,11 @@ from transformers import PreTrainedTokenizerBase
 from docie_bench.documents import Document, Entity, Schema
 from docie_bench.errors import DocieError
 from docie_bench.zoo.hardware import finite
-from docie_bench.zoo.pairs.ranking import Pairing, Ranked, RelationCodec, choose_shift
+from docie_bench.zoo.pairs.ranking import Pairing, Ranked, RelationCodec
 from docie_bench.zoo.parts.batching import joined_rows
 from docie_bench.zoo.parts.encoder import EncoderExtractor
 from docie_bench.zoo.parts.meetings import LEFT_OUT
+from docie_bench.zoo.parts.tuning import choose_shift
 from docie_bench.zoo.parts.worded import Worded
 from docie_bench.zoo.parts.words import Floats, Integers
 from docie_bench.zoo.spans.graph import relations

@@ -15,8 +15,9 @@ from transformers import initialization as init
 from docie_bench.zoo.pairs.classifier import PairClassifier
 from docie_bench.zoo.pairs.losses import adaptive_threshold_loss
 from docie_bench.zoo.parts.encoder import Windows
+from docie_bench.zoo.parts.pooling import antecedent_loss
 from docie_bench.zoo.spans.counting import CountingConfig, CountingNetwork
-from docie_bench.zoo.spans.graph.coreference import Antecedents, AntecedentScorer, antecedent_loss
+from docie_bench.zoo.spans.graph.coreference import Antecedents, AntecedentScorer
 from docie_bench.zoo.spans.graph.mentions import NO_SPAN, MentionScorer
 from docie_bench.zoo.spans.graph.relations import RelationScorer
 from docie_bench.zoo.spans.specs import GraphOptions

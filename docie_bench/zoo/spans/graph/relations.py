@@ -11,11 +11,11 @@ from torch.nn import functional
 from docie_bench.zoo.pairs.classifier import PairClassifier
 from docie_bench.zoo.pairs.ranking import Pairing
 from docie_bench.zoo.parts.meetings import Meetings, meetings_of
+from docie_bench.zoo.parts.pooling import FLOOR, attended
 from docie_bench.zoo.parts.worded import Worded
 from docie_bench.zoo.parts.words import Floats, Integers
 from docie_bench.zoo.spans.graph.likeness import PLACE_FEATURES, SPELLING_FEATURES, Names
 from docie_bench.zoo.spans.graph.mentions import Mentions
-from docie_bench.zoo.spans.scorers import FLOOR, grouped
 
 _OUTER, _INNER = 4, 12  # words beside a mention: away from the other one, and towards it
 _SLOTS = 2 * (_OUTER + _INNER)
@@ -92,16 +92,6 @@ def entity_features(text: Worded, mentions: Mentions, entities: int) -> Floats:
     return features
 
 
-def pooled(vectors: Tensor, scores: Tensor, groups: Tensor, size: int) -> Tensor:
-    """Each group's mean of its rows, weighted by the softmax of their scores."""
-
-    def reduced(values: Tensor, how: str = "sum") -> Tensor:
-        return grouped(values[None], groups[None], size, how)[0]
-
-    weights = (scores - reduced(scores.detach(), "amax")[groups]).exp()
-    return reduced(vectors * weights) / reduced(weights).clamp_min(1)
-
-
 class Tables(NamedTuple):
     """What all pairs of a batch draw on."""
 
@@ -126,7 +116,7 @@ class RelationScorer(nn.Module):
     def tables(self, words: Tensor, mentions: Tensor, owners: Tensor, features: Tensor) -> Tables:
         """owners: each mention's entity. features: of each entity."""
         projected = self.mentions(mentions).unflatten(1, (2, -1))
-        entities = pooled(mentions, self.salience(mentions), owners, len(features))
+        entities = attended(mentions, self.salience(mentions), owners, len(features))
         entities = entities + self.entity_features(features)
         return Tables(self.words(words), projected[..., :_KEY], projected[..., _KEY:], entities)
 
@@ -152,7 +142,7 @@ class RelationScorer(nn.Module):
             + tables.sides[:, 1].index_select(0, tails)
         )
         pairs = given["pairs"]
-        contexts = pooled(vectors, self.relevance(vectors), given["view_pairs"], len(pairs))
+        contexts = attended(vectors, self.relevance(vectors), given["view_pairs"], len(pairs))
         # Only the entities of these pairs are projected, however many the document has.
         entities = tables.entities.index_select(0, given["paired"])
         rows = torch.arange(len(pairs), device=pairs.device)
