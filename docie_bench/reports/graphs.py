@@ -77,8 +77,8 @@ def graphml(found: Found, directed: bool) -> str:
                 keys[identifier], **_attributes(label=name, name=name, type=kind, **about)
             )
         for head, tail, label, row in edges:
-            about = {key: row.get(key) for key in _ON_AN_EDGE}
-            attributes = _attributes(label=label, relation=label, title=document.id, **about)
+            support = {key: row.get(key) for key in _ON_AN_EDGE}
+            attributes = _attributes(label=label, relation=label, title=document.id, **support)
             graph.add_edge(keys[head], keys[tail], f"e{next(edge_numbers)}", **attributes)
     networkx.write_graphml_xml(graph, written := io.BytesIO())
     return written.getvalue().decode()

@@ -122,8 +122,8 @@ class Scoring:
         self._stored = {run: Result.load(run) for runs in self._runs.values() for run in runs}
         self._given = {key: value for key, value in options.items() if value is not None}
         dataset = _dataset_of(self._stored) if dataset is None else dataset
-        metric, *others = {result.metric for result in self._stored.values()} or {None}
-        metric = self._given.get("metric", None if others else metric)
+        metrics = {result.metric for result in self._stored.values()}
+        metric = self._given.get("metric", metrics.pop() if len(metrics) == 1 else None)
         self.benchmark = open_dataset(dataset, self._given.get("data_dir"), metric).benchmark
         self._contexts = {
             run: rescoring.context_of(result, self.benchmark.name)

@@ -55,7 +55,7 @@ def test_grit_equals_one_pass_over_source_and_target(first_example, kind):
         tensors["input_ids"].gather(1, positions),
         attention_mask=torch.where(is_visible, 0, -1e9)[None, None],
         token_type_ids=(places >= size).long()[None],
-        position_ids=positions + 2 * (kind == "roberta"),
+        position_ids=positions + (network.encoder.config.pad_token_id + 1) * (kind == "roberta"),
     ).last_hidden_state
     assert_same(network, fast[..., :size], states[:, size:] @ states[:, :size].mT)
 
@@ -103,9 +103,7 @@ def test_nst_equals_its_plain_equations(encoders, incidents):
 
 
 def test_dygie_equals_its_plain_equations(first_example):
-    network, example, tensors = first_example(
-        "dygie", "scirex_binary", coreference=True, max_words=3
-    )
+    network, _, tensors = first_example("dygie", "scirex_binary", coreference=True, max_words=3)
     found, words, coreference = (
         network(**tensors),
         network.spans_of(tensors).words,

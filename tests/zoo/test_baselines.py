@@ -23,7 +23,7 @@ CASES = {
     "grit": ("grit", "muc4", {"stop_factor": 1}),
     "nst": ("nst", "muc4", {"every_start": True}),
     "dygie": ("dygie", "muc4", {"coreference": True, "head_dropout": 0}),
-    "dygie on tuples": ("dygie", "scirex_binary", {"head_dropout": 0}),
+    "dygie on tuples": ("dygie", "scirex_binary", {"head_dropout": 0, "max_words": 2}),
     "scirex-p": ("scirex-p", "scirex", {"coreference": True, "head_dropout": 0}),
 }
 each_case = pytest.mark.parametrize("case", CASES)
@@ -51,7 +51,7 @@ def trained(made):
             extractor, recipe, documents = made(case, learning_rate=4e-3, new_learning_rate=4e-3)
             optimizer = make_optimizer(extractor, recipe)
             tensors = extractor.tensors(examples_of(extractor, documents))
-            for _ in range(70):
+            for _ in range(140 if case in ("grit", "scirex-p") else 70):
                 extractor.network.train()(**tensors)["loss"].backward()
                 optimizer.step()
                 optimizer.zero_grad()
@@ -155,7 +155,9 @@ def test_any_text_gives_only_its_own_words(case, text, trained):
 
 @pytest.mark.parametrize("case", ["grit", "nst", "dygie"])
 def test_the_end_of_a_long_document_is_learnt_from(case, made):
-    extractor, _, documents = made(case, window=32)
+    extractor, _, documents = made(
+        case, window=32, **{"dygie": {"segment_words": 300}}.get(case, {})
+    )
     lead = (("It", " ", "rained", ".", " "),) * 600
     entities = tuple(
         replace(

@@ -126,8 +126,8 @@ class Jerex(Metric[Graph]):
         called = [cluster.name for cluster in graph.clusters]
         facts = (ByName("", called[k.h_idx], k.r, called[k.t_idx]) for k in graph.links)
         keys = names.distinct_keys(facts, gold.names, self._labels, gold.directed)
-        sides = gold.evidence, keys, names.match(keys, gold.evidence, gold.directed)
-        return {f"by_name_{side}": len(kept) for side, kept in zip(_SIDES, sides, strict=True)}
+        sizes = len(gold.evidence), len(keys), len(names.match(keys, gold.evidence, gold.directed))
+        return {f"by_name_{side}": size for side, size in zip(_SIDES, sizes, strict=True)}
 
     def _notes(self, graphs: list[Graph], rows: list[Counts], labels: Counter[str]) -> list[str]:
         def total(key: str) -> float:

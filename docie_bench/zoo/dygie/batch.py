@@ -64,7 +64,7 @@ def arrays_of(example: Example, widths: int, first_row: int, longest: int) -> di
     labels = np.zeros((len(words), widths + 1, 2), dtype=np.int64)
     for (start, end), label in example.gold.labels.items():
         labels[start - starts[0], end - start] = label
-    types, entities = labels[spans[:, 0] - starts[0], spans @ [-1, 1]].T
+    types, entities = labels[spans[:, 0] - starts[0], spans[:, 1] - spans[:, 0]].T
     return {
         "pieces": pieces + row_starts[piece_words],
         "piece_words": piece_words,

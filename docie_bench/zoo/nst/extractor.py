@@ -95,7 +95,7 @@ class Nst(EncoderExtractor[Example]):
 
     def collate(self, examples: Sequence[Example]) -> dict[str, Tensor]:
         windows, _ = rows_of_runs(list(map(self.size, examples)))
-        sentences, places = rows_of_runs([n for e in examples for n in np.diff(e.borders)])
+        sentences, places = rows_of_runs([n for e in examples for n in np.diff(e.borders).tolist()])
         arrays = {
             "ids": np.concatenate([example.ids for example in examples]),
             "windows": windows,

@@ -65,7 +65,7 @@ class AtlopConfig(ExtractorConfig):
 
 
 class AtlopNetwork(PairNetwork):
-    config_class = AtlopConfig
+    config_class: type[ExtractorConfig] = AtlopConfig
 
     def pool(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
         queries = batch.markers if self.options.pair_context else None

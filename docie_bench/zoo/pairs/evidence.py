@@ -68,7 +68,7 @@ class Dreeam(PairExtractor):
             for e in examples
         ]
         cited = np.concatenate([self._citing_facts(example, count) for example in examples])
-        (rows,) = cited.any(axis=1).nonzero()
+        rows = np.flatnonzero(cited.any(axis=1))
         return tensors | {
             "sentence_of": torch.from_numpy(pad(numbers, tensors["copies"].shape[1])),
             "evidence": torch.from_numpy(cited[rows] / cited[rows].sum(axis=1, keepdims=True)),

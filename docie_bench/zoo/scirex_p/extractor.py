@@ -126,7 +126,7 @@ class ScirexP(EncoderExtractor[Example]):
             [np.flatnonzero([entity in found for found in owners]) for entity in entities]
             for entities in gold.clusters
         ]
-        labels = {
+        labels: dict[str, Sequence[object]] = {
             "salience": [bool(found) for found in owners],
             "tuple": [members in gold.tuples for members in product(*gold.clusters)],
         }
