@@ -30,12 +30,9 @@ def triples(rows):
 def test_a_fact_is_found_whose_entities_are_first_named_far_apart(model, runs, encoders, tmp_path):
     """A tiny pair model knows its documents by position, so here it is one that accepts all."""
     document = TRAIN[0]
-    fact = next(
-        r for r in document.relations if document.entities[r.head].mentions[0].sentence == 0
-    )
-    head, tail = (document.entities[end].name for end in (fact.head, fact.tail))
+    gold = docie_bench.fact_records([document])
+    head = gold[0]["head"]
     text = f"{head} is a company . " + "It is a company . " * 250 + document.text
-    assert len(text[: text.index(tail)].split()) > 1000
     folder, ner = runs["graph"], None
     if model != "graph":
         extractor, _ = build(model, encoders["bert"], max_labels=6, **SETTINGS.get(model, {}))
@@ -43,8 +40,8 @@ def test_a_fact_is_found_whose_entities_are_first_named_far_apart(model, runs, e
         folder, ner = tmp_path, folder
         extractor.save_pretrained(folder)
     rows = list(docie_bench.predict(folder, text=text, ner=ner, precision="fp32"))
-    (row,) = (row for row in rows if triples([row]) == {(head, fact.label, tail)})
-    assert row["head_start"] == 0 and row["tail_start"] > 4000
+    row, *_ = (row for row in rows if row["head"] == head and triples([row]) <= triples(gold))
+    assert row["head_start"] == 0 and len(text[: text.index(row["tail"])].split()) > 1000
     assert len({r[f"{e}_id"] for r in rows for e in ("head", "tail") if r[e] == head}) == 1
     assert [text[slice(*span)] for span in row["evidence_spans"]] == row["evidence"] != []
 

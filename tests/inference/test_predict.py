@@ -89,7 +89,8 @@ def test_offsets_slice_the_users_text(encoding, credulous, ner, cli, tmp_path):
     outcome = cli("predict", credulous, tmp_path / "a.txt", "--ner", ner)
     rows = rows_of(outcome)
     assert "gives no entities" in outcome.stderr
-    assert max(row["head_start"] for row in rows) > len(text) / 2
+    assert max(row["head_start"] for row in rows) > len(AWKWARD_TEXT)
+    assert all(row["evidence"] == [text[a:b] for a, b in row["evidence_spans"]] for row in rows)
     assert all(
         text[row[f"{end}_start"] : row[f"{end}_end"]] == row[end]
         for row in rows
@@ -207,7 +208,8 @@ def test_a_taggers_entities_are_used(types, has_ids, facts, note, biored, cli, t
     right = rows_of(cli("predict", biored, pubtator(tmp_path / "right", BIORED_TYPES)))
     outcome = cli("predict", biored, pubtator(tmp_path / "tagged", types, has_ids))
     assert len(rows_of(outcome)) == facts
-    assert facts < 3 or rows_of(outcome) == right
+    ids = dict.fromkeys(("head_id", "tail_id"))  # the file's own, where it has any
+    assert facts < 3 or [r | ids for r in rows_of(outcome)] == [r | ids for r in right]
     assert note in outcome.stderr
 
 

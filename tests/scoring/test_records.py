@@ -27,6 +27,13 @@ def test_a_relation_is_a_row():
             "head_end": 3,
             "tail_start": 11,
             "tail_end": 15,
+            "head_id": "0",
+            "tail_id": "1",
+            "head_type": "",
+            "tail_type": "",
+            "evidence": [document.text],
+            "evidence_spans": [[0, len(document.text)]],
+            "evidence_source": "nearest",
         }
     ]
     assert docie_bench.fact_records(document)[0]["relation"] == "P108"

@@ -42,7 +42,7 @@ def test_every_model_gets_the_same_input_from_bare_text(model, encoders, inciden
         return
     generates = "max_target" in spec.options.__struct_fields__
     encoder, changes = ("bart", {"max_target": 16}) if generates else ("bert", {})
-    changes |= {"fusion": False} if model == "dreeam" else {}
+    changes |= {"dreeam": {"fusion": False}, "grit": {"stop_factor": 1}}.get(model, {})
     extractor, _ = build(model, encoders[encoder], dataset, **changes)
     extractor.study(docie_bench.load(dataset, "train[3:]", data_dir=incidents), Counter())
     encode = extractor.encode

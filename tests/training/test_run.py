@@ -208,7 +208,7 @@ def test_a_blind_split_gives_a_submission_and_no_score(train, tmp_path):
     ("words", "message"),
     [
         (["--set", "learning_rat=1"], 'Did you mean "learning_rate"'),
-        (["--set", "optimizer=sgd"], "Choose from: adamw, radam"),
+        (["--set", "optimizer=lion"], "Choose from: adamw, radam"),
         (["--set", "warmup=nan"], "warmup cannot be"),
         (["--set", "epochs=3"], "given twice"),
         (["--set", "window"], "KEY=VALUE"),

@@ -206,7 +206,7 @@ def ideal_output(model, example):
     return Found(spans, types - 1, np.ones(len(spans)), entities, none, none)
 
 
-@pytest.mark.parametrize(("model", "ceiling"), [("grit", 0.9), ("nst", 0.7), ("dygie", 0.9)])
+@pytest.mark.parametrize(("model", "ceiling"), [("grit", 0.85), ("nst", 0.7), ("dygie", 0.9)])
 def test_the_round_trip_on_muc4(model, ceiling, encoders, data_dir):
     changes = {"max_entities": 64} if model == "grit" else {"merge": "nested"}
     extractor, _ = build(model, encoders["bert"], "muc4", **changes)

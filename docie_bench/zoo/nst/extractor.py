@@ -103,7 +103,7 @@ class Nst(EncoderExtractor[Example]):
             "sentence_places": places[windows],
             "tags": pad([example.tags for example in examples], windows.shape[1]),
         }
-        features = torch.cat(list(map(self._features, examples)))
+        features = torch.cat([self._features(example).float() for example in examples])
         return {name: torch.from_numpy(array) for name, array in arrays.items()} | {
             "features": features
         }

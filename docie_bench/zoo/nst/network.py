@@ -63,7 +63,7 @@ class NstNetwork(EncoderNetwork):
         for number, (name, lstm) in enumerate(
             {"windows": self.in_window, "sentences": self.in_sentence}.items()
         ):
-            pieces = torch.cat([words, tensors["features"][:, number].float()], dim=1)
+            pieces = torch.cat([words, tensors["features"][:, number]], dim=1)
             rows = functional.embedding(tensors[name].clamp_min(0), kernels.dropout(pieces, rate))
             readings.append(lstm(rows, tensors[name] >= 0))
         in_window = kernels.dropout(readings[0], rate)
