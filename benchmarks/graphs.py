@@ -15,7 +15,7 @@ from docie_bench import Extractor
 from docie_bench.text import text_document
 
 _SPACES = re.compile(
-    r" (?=[.,;:!?%)\]]|'s\b|n't\b)|(?<=[(\[$]) |(?<=\w) (?=[-–/] \w)|(?<=\w [-–/]) "
+    r" (?=[.,;:!?%)\]]|'s\b|n't\b)|(?<=[(\[$]) |(?<=\w) (?=[-\u2013/] \w)|(?<=\w [-\u2013/]) "
 )
 
 

@@ -23,7 +23,7 @@ from docie_bench.zoo import pretrained
 from docie_bench.zoo.extractor import Example, Extractor
 from docie_bench.zoo.parts.batching import round_up
 from docie_bench.zoo.parts.bert_layers import first_position
-from docie_bench.zoo.parts.kernels import SHAPE_STEP
+from docie_bench.zoo.parts.kernels import WINDOW_STEP
 from docie_bench.zoo.parts.options import EncoderOptions
 from docie_bench.zoo.parts.reading import Reading, read
 from docie_bench.zoo.parts.windows import Window, cut_windows
@@ -71,7 +71,7 @@ def _collate(
     first, last, padding = _special_ids(tokenizer)
     positions = max(map(len, texts)) + 2
     widest = max(window.end - window.start for cut in cuts for window in cut) + 2
-    shape = sum(map(len, cuts)), min(most, round_up(widest, SHAPE_STEP))
+    shape = sum(map(len, cuts)), min(most, round_up(widest, WINDOW_STEP))
     input_ids = np.full(shape, padding, dtype=np.int64)
     is_text, places = np.zeros(shape, dtype=bool), np.zeros(shape, dtype=np.int64)
     copies = np.zeros((len(texts), positions), dtype=np.float32)

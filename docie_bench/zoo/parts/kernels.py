@@ -12,6 +12,8 @@ from torch.utils.checkpoint import checkpoint
 
 SHAPE_STEP = 16
 """Batches are padded to multiples of it, which half-precision kernels want."""
+WINDOW_STEP = 32
+"""The same for windows. Their sums are shapes too, and oneDNN keeps only 1,024 kernels."""
 
 _BLOCK_SCORES = 2**18  # attention scores that stay in a core's cache
 _FEW_QUERIES = 16  # such as a document's beams
@@ -28,9 +30,9 @@ def compute_dtype(states: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
 
 
-def cpu_padded(size: int) -> int:
+def cpu_padded(size: int, step: int = SHAPE_STEP) -> int:
     """In bf16 a CPU compiles a kernel for each shape, so it is better off with few of them."""
-    return size + -size % SHAPE_STEP if torch.is_autocast_enabled("cpu") else size
+    return size + -size % step if torch.is_autocast_enabled("cpu") else size
 
 
 def additive_mask(is_visible: Tensor, dtype: torch.dtype, bias: float = 0.0) -> Tensor:

@@ -93,7 +93,8 @@ def _runs_at_once(input_ids: Tensor, is_text: Tensor) -> Iterator[list[Run]]:
         runs = []
         for length, alike in groupby(range(first, min(count, first + step)), lengths.__getitem__):
             numbers = list(alike)
-            rows, width = slice(numbers[0], numbers[-1] + 1), kernels.cpu_padded(length)
+            rows = slice(numbers[0], numbers[-1] + 1)
+            width = kernels.cpu_padded(length, kernels.WINDOW_STEP)
             is_exact = on_cpu and min(width, padded) == length
             mask = None if is_exact else is_text[rows, :width]
             runs.append(Run(rows, input_ids[rows, :width], mask))

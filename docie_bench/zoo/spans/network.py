@@ -35,9 +35,11 @@ class SpansNetwork(CountingNetwork):
 
     def forward(self, **tensors: Tensor) -> dict[str, Any]:
         batch = Batch(*(tensors[name] for name in Batch._fields))
-        spans = self.spans(self.piece_states(Windows.among(tensors)), batch)
+        states = self.piece_states(Windows.among(tensors))
         # Probabilities near 0 are summed and divided here, which half precision cannot do.
+        # And a CPU would compile half-precision kernels for each number of words.
         with torch.autocast(self.device.type, enabled=False):
+            spans = self.spans(states.float(), batch)
             candidates = self.candidates(spans, batch, self.options.candidates)
             if self.training:
                 return {"loss": spans_loss(spans, candidates, batch, self.options.mention_weight)}
