@@ -132,7 +132,7 @@ class Runs(dict):
             data = {"dataset": "demo", "train": "train[:4]", "dev": "train[:4]"}
             settings |= {
                 "encoder": self.encoders["bert"],
-                "epochs": 16 if model == "graph" else 30,
+                "epochs": 30,
                 "batch_size": 1,
                 **LEARNS_QUICKLY,
             }

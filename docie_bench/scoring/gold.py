@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from docie_bench.adapters import DATASETS, catalogued
-from docie_bench.adapters.benchmark import Benchmark
+from docie_bench.adapters.benchmark import END_TO_END, Benchmark
 from docie_bench.adapters.download import UnavailableError
 from docie_bench.adapters.formats.labels import in_terms_of
 from docie_bench.adapters.formats.read import Corpus
@@ -59,6 +59,9 @@ def _benchmark(dataset: str | Path | Benchmark) -> Benchmark:
     if not _name_or_path(dataset, "The dataset"):
         raise DocieError("No dataset is given. Name one that `docie-bench list` shows, or a path.")
     if isinstance(dataset, str):
+        labelled = dataset.removesuffix(END_TO_END)
+        if os.path.exists(labelled) and not (os.path.exists(dataset) or catalogued(dataset)):
+            return _benchmark(Path(labelled)).end_to_end()
         is_path = os.path.basename(dataset) != dataset or os.path.exists(dataset)
         if (found := catalogued(dataset)) or not is_path:
             return found or DATASETS[dataset]

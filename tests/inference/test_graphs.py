@@ -191,3 +191,9 @@ def test_an_event_is_a_node_with_an_edge_to_each_filler(runs, tmp_path):
 def test_a_form_that_cannot_be_written_is_refused(runs, options):
     with pytest.raises(DocieError):
         docie_bench.predict(runs["graph"], text="a", **options)
+
+
+def test_own_data_goes_by_the_name_that_its_signature_has(tmp_path):
+    docie_bench.export("demo", "train[:9]", path := tmp_path / "own.jsonl")
+    result = docie_bench.score(path, f"{path}_e2e", "all")
+    assert (result.dataset, result.metric, result.scores["f1"]) == ("own:own.jsonl_e2e", "jerex", 1)

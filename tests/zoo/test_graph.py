@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import nullcontext
 from itertools import combinations, pairwise
+from random import Random
 
 import numpy as np
 import pytest
@@ -14,11 +15,11 @@ from tiny_models import build
 from torch.nn import functional
 
 import docie_bench
-from docie_bench import Entity, Extractor, Mention
+from docie_bench import Document, Entity, Extractor, Mention, Relation
 from docie_bench.text import text_document
 from docie_bench.zoo.parts import meetings as meeting_rules
 from docie_bench.zoo.parts.meetings import LEFT_OUT, meetings_of
-from docie_bench.zoo.spans.graph import mentions, relations
+from docie_bench.zoo.spans.graph import joining, mentions, relations
 from docie_bench.zoo.spans.graph.coreference import entities_of
 from docie_bench.zoo.spans.graph.mentions import choose_mentions
 
@@ -192,3 +193,39 @@ def test_any_text_gives_only_its_own_words(extractor, text):
     every = [mention for entity in found.entities for mention in entity.mentions]
     assert [text[slice(*span)] for span in found.character_spans(every)] == [m.name for m in every]
     assert bool(every) == bool(text.strip("\u200b \n"))
+
+
+def voyage(ship, port):
+    entities = (
+        Entity((Mention(ship, (0, 1), 0, "MISC"),)),
+        Entity((Mention(port, (2, 3), 0, "LOC"),)),
+    )
+    return Document(ship, ((ship, "left", port, "."),), entities, (Relation(0, 1, "P17"),))
+
+
+def test_joined_documents_keep_their_facts_and_share_an_entity_of_one_name():
+    joined = joining.end_to_end(
+        [voyage("Ava", "Oslo"), voyage("Bea", "OSLO"), voyage("Cy", "Riga")]
+    )
+    rows = docie_bench.fact_records([joined])
+    assert [(r["head"], r["tail"]) for r in rows] == [
+        ("Ava", "Oslo"),
+        ("Bea", "Oslo"),
+        ("Cy", "Riga"),
+    ]
+    mentions = [mention for entity in joined.entities for mention in entity.mentions]
+    found = [joined.text[slice(*span)] for span in joined.character_spans(mentions)]
+    assert found == ["Ava", "Oslo", "OSLO", "Bea", "Cy", "Riga"]
+
+
+@pytest.mark.parametrize(("ships_in_each", "seen"), [(1, {1, 2, 3}), (2, {2})])
+def test_training_shows_two_entities_of_a_type_that_each_document_has_one_of(
+    ships_in_each, seen, encoders
+):
+    voyages = [voyage(f"Ship{n}", f"Port{n}") for n in range(12)]
+    starts = range(0, len(voyages), ships_in_each)
+    documents = [joining.end_to_end(voyages[n : n + ships_in_each]) for n in starts]
+    extractor, _ = build("spans", encoders["bert"])
+    extractor.study(documents, Counter())
+    (example,) = extractor.encode(documents[0], Counter())
+    assert {len(extractor.vary(example, Random(n)).gold.facts) for n in range(20)} == seen

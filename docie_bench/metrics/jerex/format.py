@@ -17,8 +17,8 @@ from docie_bench.metrics.source import Source
 
 _REMEDY = (
     'jerex takes the plain format: a record for each document, with "title", "text", "entities" '
-    'with offsets, and "relations". Facts that are given by name or by the gold\'s entities are '
-    "scored by the metric docred, on the dataset without _e2e."
+    'with offsets, and "relations". Facts that are given by name, as `predict` writes them, are '
+    "scored by the metric docred, on the dataset without _e2e. `evaluate` scores a model by jerex."
 )
 
 

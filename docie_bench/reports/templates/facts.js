@@ -28,10 +28,17 @@ function showText(layers) {
   pane.scrollTop = first ? first.offsetTop - pane.clientHeight / 3 : 0;
 }
 
+function otherNames([name, , spans]) {
+  const names = new Set(spans.map(([start, end]) => characters.slice(start, end).join("")));
+  names.delete(name);
+  return names.size && `${name} is also: ${[...names].join(", ")}`;
+}
+
 function item([head, label, tail, confidence, source, evidence]) {
   const [[headName, headType, headSpans], [tailName, tailType, tailSpans]] = [nodes[head], nodes[tail]];
   const sign = directed ? "→" : "–";
   const about = [headType && tailType && `${headType} ${sign} ${tailType}`, confidence?.toFixed(2), SOURCES[source]];
+  about.push(otherNames(nodes[head]), otherNames(nodes[tail]));
   const button = element(
     "button", "", element("b", "", element("bdi", "", headName)), ` ${sign} ${label} ${sign} `,
     element("b", "", element("bdi", "", tailName)), element("span", "quiet", about.filter(Boolean).join(" · ")),

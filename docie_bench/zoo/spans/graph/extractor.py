@@ -1,6 +1,7 @@
 """The codec of `spans` for relations from the text alone."""
 
 from collections.abc import Callable, Mapping, Sequence
+from random import Random
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from docie_bench.zoo.parts.meetings import LEFT_OUT
 from docie_bench.zoo.parts.tuning import choose_shift
 from docie_bench.zoo.parts.worded import Worded
 from docie_bench.zoo.parts.words import Floats, Integers
-from docie_bench.zoo.spans.graph import relations
+from docie_bench.zoo.spans.graph import joining, relations
 from docie_bench.zoo.spans.graph.coreference import antecedents_of, entities_of
 from docie_bench.zoo.spans.graph.likeness import Names
 from docie_bench.zoo.spans.graph.mentions import Mentions, choose_mentions, grid_of
@@ -28,6 +29,7 @@ from docie_bench.zoo.spans.lexicon import Lexicon
 from docie_bench.zoo.system import Omissions
 
 _MOST_NESTED = 0.02  # of the training mentions: fewer are strays, not worth the false ones
+_MOST_PARTNERS = 2
 # For each field that holds positions, the field whose rows they count.
 _COUNTED_IN = {
     "spans": "word_features",
@@ -47,6 +49,7 @@ class Gold(NamedTuple):
     pairing: Pairing
     entities: int
     facts: Integers
+    source: Document
 
 
 class Example(NamedTuple):
@@ -69,6 +72,8 @@ class GraphExtractor(EncoderExtractor[Example]):
         super().__init__(network, tokenizer)
         self.options, self.lexicon = network.options, network.lexicon()
         self.codec = RelationCodec(self.schema, self.options.max_labels)
+        self._partners: dict[str, list[Document]] = {}
+        self._lone_ids: set[str] = set()
 
     @classmethod
     def create(cls, encoder: str, schema: Schema, options: Mapping[str, Any]) -> Self:
@@ -94,6 +99,9 @@ class GraphExtractor(EncoderExtractor[Example]):
             omissions["mentions that overlap another, too rare to be looked for"] += nested
         self.lexicon = Lexicon.of(studied, len(self.schema.entity_types))
         self.network.keep(self.lexicon)
+        for document in joining.with_a_lone_type([d for d in documents if d.sentences]):
+            self._partners.setdefault(document.separator, []).append(document)
+            self._lone_ids.add(document.id)
 
     def _gold_mentions(self, document: Document, text: Worded) -> Mentions:
         owned = [(m, n) for n, entity in enumerate(document.entities) for m in entity.mentions]
@@ -119,10 +127,24 @@ class GraphExtractor(EncoderExtractor[Example]):
         omissions[LEFT_OUT] += pairing.count_links() - len(links)
         pairs = pairing.ordered(links)
         facts = self.codec.facts(document.relations or (), pairs, pairing, placed, omissions)
-        return [Example(text, Gold(mentions, pairing, len(types), facts))]
+        return [Example(text, Gold(mentions, pairing, len(types), facts, document))]
+
+    def _partners_of(self, example: Example) -> Sequence[Document]:
+        source = example.gold and example.gold.source
+        is_lone = source and source.id in self._lone_ids
+        return self._partners.get(source.separator, ()) if source and is_lone else ()
+
+    def vary(self, example: Example, random: Random) -> Example:
+        if not (example.gold and (partners := self._partners_of(example))):
+            return example
+        drawn = random.choices(partners, k=random.randint(0, _MOST_PARTNERS))
+        documents = list({d.id: d for d in (example.gold.source, *drawn)}.values())
+        random.shuffle(documents)
+        return self.encode(joining.end_to_end(documents), Omissions())[0]
 
     def size(self, example: Example) -> int:
-        return self.tokens_read(len(example.text.pieces.ids))
+        documents = 1 + _MOST_PARTNERS * bool(self._partners_of(example))
+        return self.tokens_read(len(example.text.pieces.ids) * documents)
 
     def weight(self, example: Example) -> int:
         return 1
