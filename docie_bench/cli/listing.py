@@ -78,9 +78,13 @@ def _describe(name: str, download: bool, data_dir: str | None, as_json: bool) ->
     wanted = benchmark.splits if download else dataset.splits_at_hand()
     splits: dict[str, dict[str, int]] = {}
     notes: list[str] = []
+    types: set[str] = set()
     for split in map(dataset.load, wanted):
         splits[split.name] = split_statistics(split.documents, benchmark.schema)
         notes += [note for note in split.notes if note not in notes]
+        types |= {entity.type for d in split.documents if d.relations for entity in d.entities}
+    if types := types - {""}:
+        notes.append(f"Entity types: {', '.join(map(quote, sorted(types)))}.")
     if any(sizes.get("unscored") for sizes in splits.values()):
         notes.append(
             "Unscored relations have an entity with no mention: the metric leaves them out."
