@@ -264,3 +264,15 @@ def test_a_threshold_is_judged_with_its_neighbours(studied):
     scores = {0.2: 0.5, 0.6: 0.4, 0.7: 0.4, 0.8: 0.4}
     extractor.calibrate(lambda: scores.get(extractor.thresholds["tuple"], 0))
     assert extractor.thresholds == {"tuple": 0.7}
+
+
+def test_going_on_to_templates_keeps_what_it_knows_of_the_roles(studied):
+    extractor, documents = studied("muc4")
+    options = extractor.network.config.options
+    continued = extractor.continued(DATASETS["muc4_templates"].schema, options)
+    bare = [without_labels(documents[0], extractor.schema)]
+    before, after = (
+        e.network.eval()(**e.tensors(examples_of(e, bare)))["spans"] for e in (extractor, continued)
+    )
+    torch.testing.assert_close(after.logits, before.logits)
+    assert after.document_logits.shape[1] > before.document_logits.shape[1]

@@ -36,6 +36,19 @@ class SpansExtractor(EncoderExtractor[Example]):
         most = self.network.window - 2
         return cut_windows(pieces, most, overlap=most // 8)
 
+    def relabel(self, config: Any) -> Any:
+        """With the same roles, only what concerns template types is new. It is last in a layer."""
+        network = super().relabel(config)
+        if config.labels == self.network.config.labels:
+            trained = self.network.state_dict()
+            for name, new in network.state_dict().items():
+                old = trained[name]
+                shared = tuple(
+                    slice(min(sizes)) for sizes in zip(old.shape, new.shape, strict=True)
+                )
+                new[shared] = old[shared]
+        return network
+
     def study(self, documents: Sequence[Document], omissions: Omissions) -> None:
         studied = []
         for document in documents if self.options.lexicon else ():
