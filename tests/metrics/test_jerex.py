@@ -159,3 +159,9 @@ def test_a_datasets_own_export_is_right(dataset, data_dir, tmp_path):
         tmp_path / "p.jsonl", f"{dataset}_e2e", "test[:40]", data_dir=data_dir
     )
     assert result.scores["entity_f1"] == result.scores["typed_f1"] == 1
+
+
+def test_a_type_is_read_in_any_case_and_a_foreign_one_is_noted(scorer):
+    result = scorer([record([(" per", [ANN, LEE]), ("Org", [ACME, ACME_AGAIN]), ("GPE", [OSLO])])])
+    assert correct(result) == [5, 3, 2, 2, 1, 2]
+    assert any("type that no gold one has" in note and "GPE" in note for note in result.notes)

@@ -41,9 +41,12 @@ _UNPLACED_GOLD, _UNPLACED_PREDICTION = -1, -2  # as offsets, which then equal no
 class _Items:
     """A document's distinct items at each level."""
 
-    def __init__(self, graph: Graph, labels: Labels, directed: bool, unplaced: int) -> None:
+    def __init__(
+        self, graph: Graph, labels: Labels, types: Labels, directed: bool, unplaced: int
+    ) -> None:
         spans = [c.spans or ((unplaced, n),) for n, c in enumerate(graph.clusters)]
-        typed = [(found, c.type) for found, c in zip(spans, graph.clusters, strict=True)]
+        kinds = (types.find(cluster.type) or cluster.type for cluster in graph.clusters)
+        typed = list(zip(spans, kinds, strict=True))
         placed = [cluster for cluster in graph.clusters if cluster.spans]
         self.positions = {found: position for position, found in enumerate(spans)}
         self.relations: dict[Triple, float | None] = {}
@@ -59,7 +62,7 @@ class _Items:
             "typed_": typed_relations,
             "mention_": {span for cluster in placed for span in cluster.spans},
             "cluster_": {cluster.spans for cluster in placed},
-            "entity_": {(cluster.spans, cluster.type) for cluster in placed},
+            "entity_": {entity for entity, c in zip(typed, graph.clusters, strict=True) if c.spans},
         }
 
 
@@ -80,6 +83,7 @@ class Jerex(Metric[Graph]):
                 "Use the metric docred, which can match by name."
             )
         self._inventory = {k.r: k.r for g in self._graphs for k in g.links} | schema.labels
+        self._types = Labels({c.type: c.type for graph in self._graphs for c in graph.clusters})
         self._named = [GoldDocument(document, schema.directed, {}) for document in gold]
 
     @cached_property
@@ -91,7 +95,7 @@ class Jerex(Metric[Graph]):
         return [self._items(graph, _UNPLACED_GOLD) for graph in self._graphs]
 
     def _items(self, graph: Graph, unplaced: int = _UNPLACED_PREDICTION) -> _Items:
-        return _Items(graph, self._labels, self.schema.directed, unplaced)
+        return _Items(graph, self._labels, self._types, self.schema.directed, unplaced)
 
     @classmethod
     def parse(cls, source: Source, schema: Schema) -> dict[str, Graph]:
@@ -151,8 +155,12 @@ class Jerex(Metric[Graph]):
                 "No predicted mention has a gold one's offsets. They count Unicode characters "
                 "of the text from 0, end excluded."
             )
-        if total("cluster_correct") and not total("entity_correct"):
-            notes.append("No predicted entity has the gold's type, so the typed scores are 0.")
+        types = (cluster.type for graph in graphs for cluster in graph.clusters)
+        if foreign := Counter(kind for kind in types if self._types.find(kind) is None):
+            notes.append(
+                f"{foreign.total():,} predicted entities have a type that no gold one has, and are "
+                f"wrong in the typed scores: {examples(foreign)}."
+            )
         if total("cluster_correct") == total("cluster_predicted") == total("cluster_gold"):
             notes.append(
                 "The predicted entities are exactly the gold's. If the system was given them, "
