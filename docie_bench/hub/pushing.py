@@ -76,7 +76,8 @@ def push(run: str | Path, repo_id: str, *, public: bool = False, dry_run: bool =
     if SavedModel(Path(run)).keeps_training_strings:
         logger.warning(
             "Note: The model holds strings that it learned from its training text. "
-            "Whoever can read the repository can read them."
+            "Whoever can read the repository can check a guess at them. Its card has the option "
+            "that keeps none."
         )
     if dry_run:
         sizes = (len(c) if isinstance(c, bytes) else c.stat().st_size for c in files.values())

@@ -67,9 +67,9 @@ def rows_of(document: Document, schema: Schema) -> Iterator[Row]:
         fillers = [(role, p) for role, positions in template.slots.items() for p in positions]
         for role, position in fillers:
             (name, *at), label = located[position], schema.labels.get(role, role)
-            confidence = template.confidence
-            if confidence is None:
-                confidence = entities[position].confidence
+            # A tuple is right or wrong as a whole, and an event filler by filler.
+            own, shared = entities[position].confidence, template.confidence
+            confidence = own if shared is None or (template.type and own is not None) else shared
             places = list(map(list, mentions[position]))
             rows.append((number, template.type, label, name, role, *at, confidence, places))
         if template.type and not fillers:

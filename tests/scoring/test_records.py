@@ -77,3 +77,10 @@ def test_document_records_are_what_export_writes(tmp_path):
 def test_what_has_no_rows_is_refused(documents, dataset, message):
     with pytest.raises(DocieError, match=message):
         docie_bench.fact_records(documents, dataset)
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("attack", [0.5, 0.9]), ("", [0.9, 0.9])])
+def test_a_filler_of_an_event_has_its_own_confidence_and_a_tuples_member_the_tuples(kind, expected):
+    templates = (Template({"Victim": (0, 1)}, kind, confidence=0.9),)
+    rows = docie_bench.fact_records([Document("d", SENTENCES, ENTITIES, templates=templates)])
+    assert [row["confidence"] for row in rows] == expected

@@ -276,3 +276,14 @@ def test_going_on_to_templates_keeps_what_it_knows_of_the_roles(studied):
     )
     torch.testing.assert_close(after.logits, before.logits)
     assert after.document_logits.shape[1] > before.document_logits.shape[1]
+
+
+def test_a_model_that_never_saw_a_capital_reads_any_case_alike(studied):
+    extractor, documents = studied("muc4", "roberta")
+    extractor.thresholds = {"filler": 0}
+    spellings = documents[0].text, documents[0].text.upper(), documents[0].text.title()
+    found = extractor.predict([text_document("d", text) for text in spellings])
+    plain, *others = ([(e.name.lower(), e.confidence) for e in d.entities] for d in found)
+    assert plain and others == [plain, plain]
+    assert all(entity.name.isupper() for entity in found[1].entities if entity.name.isalpha())
+    assert studied("scirex_binary")[0].network.config.knows_capitals

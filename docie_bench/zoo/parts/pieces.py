@@ -42,13 +42,17 @@ class Pieces(Locator):
     """Depends on the document's text alone: its tokens may be cut where the gold mentions are."""
 
     def __init__(
-        self, document: Document, tokenizer: PreTrainedTokenizerBase, limit: int = 0
+        self,
+        document: Document,
+        tokenizer: PreTrainedTokenizerBase,
+        limit: int = 0,
+        read_as: str | None = None,
     ) -> None:
-        """Keeps the first `limit` pieces; all of them for 0."""
+        """Keeps the first `limit` pieces; all of them for 0. `read_as` has the text's offsets."""
         super().__init__(document)
         self._gap = len(document.separator)
         # Runs of whitespace are read as one space, and offsets are mapped back over them.
-        words = list(re.finditer(r"\S+", self.text))
+        words = list(re.finditer(r"\S+", read_as or self.text))
         origin = [place for word in words for place in range(word.start(), word.end() + 1)]
         encoded = _tokenize([" ".join(word[0] for word in words)], tokenizer, offsets=True)
         self.ids: Ids = tuple(encoded["input_ids"][0][: limit or None])
