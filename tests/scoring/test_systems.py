@@ -14,6 +14,7 @@ import docie_bench
 from docie_bench import DocieError, Result
 from docie_bench.adapters import DATASETS
 from docie_bench.cli import main
+from docie_bench.metrics import METRICS
 from docie_bench.zoo.prompted.forms import form_of
 
 ENTRIES = Path(__file__).parents[2] / "leaderboard/entries"
@@ -107,8 +108,9 @@ def test_a_run_on_a_test_file_asks_for_it(cli, tmp_path):
 def test_a_run_of_format_version_1_rescores(entry, data_dir, tmp_path):
     shutil.copy(entry, tmp_path / "result.json")
     predictions = gzip.decompress(entry.with_suffix(".predictions.gz").read_bytes())
-    (tmp_path / "predictions.json").write_bytes(predictions)
-    stored, result = Result.load(entry), docie_bench.score(tmp_path, data_dir=data_dir)
+    stored = Result.load(entry)
+    (tmp_path / METRICS[stored.metric].file_name).write_bytes(predictions)
+    result = docie_bench.score(tmp_path, data_dir=data_dir)
     assert (result.signature, result.notes) == (stored.signature, stored.notes)
     assert result.headline == stored.headline
 
