@@ -73,7 +73,7 @@ class GraphExtractor(EncoderExtractor[Example]):
         self.options, self.lexicon = network.options, network.lexicon()
         self.codec = RelationCodec(self.schema, self.options.max_labels)
         self._partners: dict[str, list[Document]] = {}
-        self._lone_ids: set[str] = set()
+        """By a training document's id, those that it may be joined with."""
 
     @classmethod
     def create(cls, encoder: str, schema: Schema, options: Mapping[str, Any]) -> Self:
@@ -99,9 +99,10 @@ class GraphExtractor(EncoderExtractor[Example]):
             omissions["mentions that overlap another, too rare to be looked for"] += nested
         self.lexicon = Lexicon.of(studied, len(self.schema.entity_types))
         self.network.keep(self.lexicon)
+        by_separator: dict[str, list[Document]] = {}
         for document in joining.with_a_lone_type([d for d in documents if d.sentences]):
-            self._partners.setdefault(document.separator, []).append(document)
-            self._lone_ids.add(document.id)
+            self._partners[document.id] = by_separator.setdefault(document.separator, [])
+            self._partners[document.id].append(document)
 
     def _gold_mentions(self, document: Document, text: Worded) -> Mentions:
         owned = [(m, n) for n, entity in enumerate(document.entities) for m in entity.mentions]
@@ -130,9 +131,7 @@ class GraphExtractor(EncoderExtractor[Example]):
         return [Example(text, Gold(mentions, pairing, len(types), facts, document))]
 
     def _partners_of(self, example: Example) -> Sequence[Document]:
-        source = example.gold and example.gold.source
-        is_lone = source and source.id in self._lone_ids
-        return self._partners.get(source.separator, ()) if source and is_lone else ()
+        return self._partners.get(example.gold.source.id, ()) if example.gold else ()
 
     def vary(self, example: Example, random: Random) -> Example:
         if not (example.gold and (partners := self._partners_of(example))):
