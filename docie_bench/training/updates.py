@@ -28,7 +28,8 @@ class Updates:
         extractor.begin_training(self.examples)
         self.sizes = [extractor.size(example) for example in self.examples]
         self._empty = [i for i, example in enumerate(self.examples) if extractor.is_empty(example)]
-        self._left_out = round((1 - recipe.empty_share) * len(self._empty))
+        left_out = round((1 - recipe.empty_share) * len(self._empty))
+        self._left_out = min(left_out, max(0, len(self.examples) - 1))  # an epoch needs a step
         self.per_epoch = math.ceil((len(self.examples) - self._left_out) / recipe.batch_size)
         weights = [extractor.weight(example) for example in self.examples]
         left_out_weight = (1 - recipe.empty_share) * sum(weights[i] for i in self._empty)

@@ -42,6 +42,8 @@ class ExtractorConfig(PreTrainedConfig):
     thresholds: dict[str, float] | None = None
     keeps_training_strings: bool = False
     """The saved model holds words of its training documents."""
+    knows_capitals: bool = True
+    """False if the training text had none. Any text is then read in lower case."""
     base_model: str = ""
     format_version: int = FORMAT_VERSION
 
@@ -155,7 +157,13 @@ class Extractor(ABC, Generic[Example]):
 
     def study(self, documents: Sequence[Document], omissions: Omissions) -> None:
         """Learn what needs no gradient from the training split, before anything is encoded."""
-        return
+        self.network.config.knows_capitals = any(d.text != d.text.lower() for d in documents)
+
+    def as_read(self, text: str) -> str:
+        """What the network is shown, character for character."""
+        if self.network.config.knows_capitals:
+            return text
+        return "".join(letter.lower()[0] for letter in text)  # "İ" would become two
 
     def learn_from(self, teacher: "Extractor[Any]") -> None:
         """Keep a trained model to imitate, if the spec has `takes_teacher`."""
@@ -206,8 +214,13 @@ class Extractor(ABC, Generic[Example]):
         return self
 
     def tensors(self, examples: Sequence[Example]) -> dict[str, Tensor]:
-        device = self.network.device
-        return {k: v.to(device, non_blocking=True) for k, v in self.collate(examples).items()}
+        return self.all_on_device(self.collate(examples))
+
+    def on_device(self, array: Any) -> Tensor:
+        return torch.as_tensor(array).to(self.network.device, non_blocking=True)
+
+    def all_on_device(self, arrays: Mapping[str, Any]) -> dict[str, Tensor]:
+        return {name: self.on_device(array) for name, array in arrays.items()}
 
     def predict(
         self,

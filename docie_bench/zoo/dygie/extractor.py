@@ -44,7 +44,7 @@ class Dygie(EncoderExtractor[Example]):
     network_class = DygieNetwork
 
     def encode(self, document: Document, omissions: Omissions) -> list[Example]:
-        text, options = Worded(document, self.schema, self.tokenizer), self.network.options
+        text, options = self.worded(document), self.network.options
         labels, related = self._gold(document, text, omissions)
         examples, placed = [], 0
         for sentences in packed(text.sentences(_LONGEST_SENTENCE), options.segment_words):

@@ -79,7 +79,7 @@ class GenerativeExtractor(Extractor[Example]):
 
     def read(self, document: Document, omissions: Omissions) -> Pieces:
         limit = self.options.max_source and self.options.max_source - len(self.opening) - 1
-        pieces = Pieces(document, self.tokenizer, limit)
+        pieces = Pieces(document, self.tokenizer, limit, self.as_read)
         if pieces.cut:
             omissions["pieces of text beyond max_source"] += pieces.cut
         return pieces
@@ -140,7 +140,7 @@ class GenerativeExtractor(Extractor[Example]):
 
     def steps(self, examples: Sequence[Example]) -> Steps:
         """Read the examples, ready to search."""
-        sources = {k: v.to(self.network.device) for k, v in self.collate_sources(examples).items()}
+        sources = self.all_on_device(self.collate_sources(examples))
         return Steps(self.network, self.network.encode(**sources), self.prefix)
 
     def pretrained_parameters(self) -> Iterable[nn.Parameter]:

@@ -97,13 +97,24 @@ def small_tanl(setting: Setting) -> dict[str, Any]:
     }
 
 
+def base_tempgen(setting: Setting) -> dict[str, Any]:
+    recipe = _small(setting) | {"epochs": 6, "empty_share": 0.3, "stop_factor": "dev"}
+    if task_of(setting.schema).has_tuples:  # a whole paper would take seven times as long
+        recipe |= {"max_source": 1024, "window": 1024, "batch_size": 2}
+    return recipe
+
+
+def base_tanl(setting: Setting) -> dict[str, Any]:
+    return small_tanl(setting) | {"epochs": 3, "empty_share": 0.3}
+
+
 TEMPGEN = ModelSpec(
     name="tempgen",
     description="Template generation with a copy mechanism guided by cross-attention",
     citation="Huang et al. 2021",
     tasks=("roles", "templates", "tuples"),
     options=TempgenOptions,
-    presets={"paper": paper, "small": small_tempgen},
+    presets={"paper": paper, "base": base_tempgen, "small": small_tempgen},
     extractor="docie_bench.zoo.generative.tempgen.extractor:Tempgen",
     structure=("copy", "slot_names", "targets"),
     decoding=(*_DECODING, "constrained", "stop_factor"),
@@ -115,7 +126,7 @@ TANL = ModelSpec(
     citation="Paolini et al. 2021",
     tasks=("roles", "tuples"),
     options=TanlOptions,
-    presets={"paper": paper, "small": small_tanl},
+    presets={"paper": paper, "base": base_tanl, "small": small_tanl},
     extractor="docie_bench.zoo.generative.tanl.extractor:Tanl",
     decoding=(*_DECODING, "draft"),
 )

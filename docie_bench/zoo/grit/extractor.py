@@ -43,7 +43,7 @@ class Grit(EncoderExtractor[Example]):
         return cut_windows(pieces, self.network.window - 2)
 
     def encode(self, document: Document, omissions: Omissions) -> list[Example]:
-        text = Worded(document, self.schema, self.tokenizer)
+        text = self.worded(document)
         examples = [Example(text, w, []) for w in self.cut(len(text.pieces.ids)) if len(text)]
         if document.is_labelled:
             fillers = gold_fillers(document, text, self.schema, omissions)

@@ -63,7 +63,7 @@ class Nst(EncoderExtractor[Example]):
         return [self.network.words.weight]
 
     def encode(self, document: Document, omissions: Omissions) -> list[Example]:
-        text, options = Worded(document, self.schema, self.tokenizer), self.network.options
+        text, options = self.worded(document), self.network.options
         starts = [text.pieces_of(span)[0] for span in text.sentences(_LONGEST_SENTENCE)]
         borders = sorted({*starts, len(text.pieces.ids)})
         is_labelled = document.is_labelled
@@ -114,7 +114,7 @@ class Nst(EncoderExtractor[Example]):
             return example.kept[0]
         ids = example.text.pieces.ids
         texts = [example.ids, *(ids[start:end] for start, end in pairwise(example.borders))]
-        windows = Windows(*(tensor.to(self.network.device) for tensor in self.windows(texts)))
+        windows = Windows(*map(self.on_device, self.windows(texts)))
         with torch.no_grad(), self.hardware.autocast():
             by_text = zip(self.network.piece_states(windows), texts, strict=True)
             in_window, *in_sentences = (states[: len(text)] for states, text in by_text)

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -54,9 +55,15 @@ class Example(NamedTuple):
 class PairCodec(RelationCodec):
     keeps_sentences = False
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, schema: Schema, max_labels: int) -> None:
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        schema: Schema,
+        max_labels: int,
+        as_read: Callable[[str], str],
+    ) -> None:
         super().__init__(schema, max_labels)
-        self.tokenizer = tokenizer
+        self.tokenizer, self.as_read = tokenizer, as_read
         self.marker_id = ids_of("*", tokenizer)[-1]
 
     def encode(self, document: Document, omissions: Counter[str]) -> list[Example]:
@@ -112,7 +119,7 @@ class PairCodec(RelationCodec):
         events.sort()
         cuts = [0, *(event[0] for event in events), len(tokens)]
         passages = (document.separator.join(tokens[start:end]) for start, end in pairwise(cuts))
-        pieces, *segments = ids_of_passages(passages, self.tokenizer)
+        pieces, *segments = ids_of_passages(map(self.as_read, passages), self.tokenizer)
         opening, sentence_starts = {}, []
         for (position, kind, negated_end), segment in zip(events, segments, strict=True):
             if kind == _OPEN:

@@ -23,7 +23,7 @@ from docie_bench.zoo.system import Omissions
 class PairExtractor(EncoderExtractor[Example]):
     def __init__(self, network: PairNetwork, tokenizer: PreTrainedTokenizerBase) -> None:
         super().__init__(network, tokenizer)
-        self.codec = PairCodec(tokenizer, self.schema, network.options.max_labels)
+        self.codec = PairCodec(tokenizer, self.schema, network.options.max_labels, self.as_read)
 
     @classmethod
     def create(cls, encoder: str, schema: Schema, options: Mapping[str, Any]) -> Self:
@@ -32,6 +32,7 @@ class PairExtractor(EncoderExtractor[Example]):
         return extractor
 
     def study(self, documents: Sequence[Document], omissions: Omissions) -> None:
+        super().study(documents, omissions)
         are_placed = [
             all(any(m.span for m in d.entities[end].mentions) for end in (r.head, r.tail))
             for d in documents
@@ -59,6 +60,9 @@ class PairExtractor(EncoderExtractor[Example]):
         """Full windows, as ATLOP's code has them."""
         most = self.network.window - 2
         return cut_windows(pieces, most, overlap=most // 4, full=True)
+
+    def is_empty(self, example: Example) -> bool:
+        return not len(example.facts)
 
     def size(self, example: Example) -> int:
         pooling: int = self.network.pooling_tokens(len(example.markers), len(example.pairs))

@@ -17,7 +17,7 @@ from transformers import (
     PreTrainedModel,
 )
 
-from docie_bench.documents import Schema
+from docie_bench.documents import Document, Schema
 from docie_bench.errors import DocieError, quote
 from docie_bench.zoo import pretrained
 from docie_bench.zoo.extractor import Example, Extractor
@@ -27,6 +27,7 @@ from docie_bench.zoo.parts.kernels import WINDOW_STEP
 from docie_bench.zoo.parts.options import EncoderOptions
 from docie_bench.zoo.parts.reading import Reading, read
 from docie_bench.zoo.parts.windows import Window, cut_windows
+from docie_bench.zoo.parts.worded import Worded
 
 _USUAL_WINDOW = 512  # for an encoder that states no limit
 
@@ -194,6 +195,9 @@ class EncoderExtractor(Extractor[Example]):
         network = self.network_class(config)
         network.encoder.load_state_dict(self.network.encoder.state_dict())
         return network
+
+    def worded(self, document: Document) -> Worded:
+        return Worded(document, self.schema, self.tokenizer, self.as_read)
 
     def cut(self, pieces: int) -> list[Window]:
         """The windows of a text. Override it for another overlap."""

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -46,13 +46,14 @@ class Pieces(Locator):
         document: Document,
         tokenizer: PreTrainedTokenizerBase,
         limit: int = 0,
-        read_as: str | None = None,
+        as_read: Callable[[str], str] = str,
     ) -> None:
-        """Keeps the first `limit` pieces; all of them for 0. `read_as` has the text's offsets."""
+        """Keeps the first `limit` pieces; all of them for 0. `as_read` must keep offsets."""
         super().__init__(document)
         self._gap = len(document.separator)
+        self.read = as_read(self.text)
         # Runs of whitespace are read as one space, and offsets are mapped back over them.
-        words = list(re.finditer(r"\S+", read_as or self.text))
+        words = list(re.finditer(r"\S+", self.read))
         origin = [place for word in words for place in range(word.start(), word.end() + 1)]
         encoded = _tokenize([" ".join(word[0] for word in words)], tokenizer, offsets=True)
         self.ids: Ids = tuple(encoded["input_ids"][0][: limit or None])
@@ -105,5 +106,5 @@ class Pieces(Locator):
             return self.mention(
                 max(spans, key=lambda span: sum(map(self.is_word_border, span))), kind
             )
-        start = self.text.find(written)
+        start = self.read.find(written)
         return self.mention_at(start, start + len(written), kind) if start >= 0 else None

@@ -1,6 +1,6 @@
 """A document as words and sentences, each with its pieces. No label shows through them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -23,11 +23,15 @@ class Worded:
     """Spans count words here, end excluded."""
 
     def __init__(
-        self, document: Document, schema: Schema, tokenizer: PreTrainedTokenizerBase
+        self,
+        document: Document,
+        schema: Schema,
+        tokenizer: PreTrainedTokenizerBase,
+        as_read: Callable[[str], str],
     ) -> None:
         bare = without_labels(document, schema) if document.is_labelled else document
-        self.pieces = Pieces(bare, tokenizer)
-        self.words = Words(self.pieces.text)
+        self.pieces = Pieces(bare, tokenizer, as_read=as_read)
+        self.words = Words(self.pieces.read)
         self.word_pieces = word_pieces(self.words, self.pieces)
         starts = self.words.starts.searchsorted([start for start, _ in bare.sentence_spans()])
         self.borders: Integers = np.union1d(starts, [0, len(self.words)]).astype(np.int64)

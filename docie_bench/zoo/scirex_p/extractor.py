@@ -17,7 +17,7 @@ from docie_bench.zoo.parts import bert_layers, tuning
 from docie_bench.zoo.parts.assembly import for_other_tuples
 from docie_bench.zoo.parts.batching import joined_rows, rows_of_runs
 from docie_bench.zoo.parts.encoder import EncoderExtractor
-from docie_bench.zoo.parts.worded import Worded, packed
+from docie_bench.zoo.parts.worded import packed
 from docie_bench.zoo.parts.words import Floats, Integers
 from docie_bench.zoo.scirex_p import batch, decoding, tags
 from docie_bench.zoo.scirex_p.batch import Chunk
@@ -61,7 +61,7 @@ class ScirexP(EncoderExtractor[Example]):
         return self if adapted else None
 
     def encode(self, document: Document, omissions: Omissions) -> list[Example]:
-        text, options = Worded(document, self.schema, self.tokenizer), self.network.options
+        text, options = self.worded(document), self.network.options
         packs = packed(text.sentences(options.segment_words), options.segment_words)
         segments = [(sentences[0][0], sentences[-1][1]) for sentences in packs]
         firsts = range(0, len(segments), options.max_segments)
@@ -152,20 +152,17 @@ class ScirexP(EncoderExtractor[Example]):
         )
         return {f"pair_{name}": tensor for name, tensor in inputs.items()}
 
-    def _on_device(self, tensors: Mapping[str, Any]) -> dict[str, Tensor]:
-        return {k: torch.as_tensor(v).to(self.network.device) for k, v in tensors.items()}
-
     def infer(self, examples: Sequence[Example]) -> list[decoding.Found]:
         return [self._found(example.chunks) for example in examples]
 
     def _tagged(self, chunk: Chunk) -> tuple[Integers, Tensor, Floats]:
         """Its mentions, their vectors and their salience."""
-        network, tensors = self.network, self._on_device(self._reading([chunk]))
+        network, tensors = self.network, self.all_on_device(self._reading([chunk]))
         words, segments = network.word_states(tensors), tensors["segments"]
         paths = network.crf.best(network.emissions(words, segments), segments >= 0)
         mentions = tags.mentions_in(np.concatenate([path for path, _ in paths]))
         mentions[:, :2] += chunk.span[0]
-        tensors = self._on_device(batch.mention_arrays(chunk, mentions, len(self.schema.labels)))
+        tensors = self.all_on_device(batch.mention_arrays(chunk, mentions, len(self.schema.labels)))
         vectors = network.mention_vectors(words, tensors)
         salience = finite(network.salience_logits(vectors, tensors["features"])).sigmoid()
         return mentions, vectors, salience.numpy()
@@ -183,7 +180,7 @@ class ScirexP(EncoderExtractor[Example]):
         for chunk, own, states in zip(chunks, by_chunk, vectors, strict=True):
             held = chunk.holds(mentions)
             members = [[np.flatnonzero(np.isin(held, c.members)) for c in role] for role in kept]
-            tensors = self._on_device(batch.tuple_arrays(chunk, own, members))
+            tensors = self.all_on_device(batch.tuple_arrays(chunk, own, members))
             chances = finite(self.network.tuple_logits(states, tensors)).sigmoid().numpy()
             best = np.maximum(best, chances.reshape(best.shape))
         named = [text.mention((start, end), labels[kind]) for start, end, kind in mentions.tolist()]
@@ -205,7 +202,9 @@ class ScirexP(EncoderExtractor[Example]):
         for first in range(0, len(pairs), _PAIRS_AT_ONCE):
             rows, columns = pairs[first : first + _PAIRS_AT_ONCE].T
             inputs = self._pair_inputs(*([distinct[n] for n in side] for side in (rows, columns)))
-            apart = (-finite(self.network.same_logits(self._on_device(inputs)))).sigmoid().numpy()
+            apart = (
+                (-finite(self.network.same_logits(self.all_on_device(inputs)))).sigmoid().numpy()
+            )
             distances[rows, columns] = distances[columns, rows] = apart
         return clusters_of(distances, np.bincount(string_of))[string_of]
 

@@ -50,7 +50,7 @@ class SpansExtractor(EncoderExtractor[Example]):
         return network
 
     def study(self, documents: Sequence[Document], omissions: Omissions) -> None:
-        self.network.config.knows_capitals = any(d.text != d.text.lower() for d in documents)
+        super().study(documents, omissions)
         studied = []
         for document in documents if self.options.lexicon else ():
             words = Words(document.text)
@@ -60,10 +60,8 @@ class SpansExtractor(EncoderExtractor[Example]):
         self.network.keep(self.lexicon)
 
     def encode(self, document: Document, omissions: Omissions) -> list[Example]:
-        text = document.text
-        if not self.network.config.knows_capitals:
-            text = "".join(letter.lower()[0] for letter in text)  # "İ" would become two
-        pieces, words, gold = Pieces(document, self.tokenizer, read_as=text), Words(text), None
+        pieces = Pieces(document, self.tokenizer, as_read=self.as_read)
+        words, gold = Words(pieces.read), None
         if document.is_labelled:
             keys = words.string_keys(self.options.max_words)
             gold = read_gold(document, words, keys, self.schema, omissions)

@@ -17,8 +17,6 @@ from docie_bench.zoo.spans.specs import SpansOptions
 
 class SpansConfig(CountingConfig):
     model_type = "docie-spans"
-    knows_capitals: bool = True
-    """False if the training text had none. Any text is then read in lower case."""
 
 
 class SpansNetwork(CountingNetwork):

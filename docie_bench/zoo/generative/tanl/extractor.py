@@ -78,6 +78,9 @@ class Tanl(GenerativeExtractor[Example]):
         omissions["tagged mentions beyond max_target"] += target[limit:].count(self.markup.closing)
         return target[:limit]
 
+    def is_empty(self, example: Example) -> bool:
+        return self.markup.closing not in example.target
+
     def collate_sources(self, examples: Sequence[Example]) -> dict[str, Tensor]:
         sources = super().collate_sources(examples)
         if self.options.source_vocabulary:

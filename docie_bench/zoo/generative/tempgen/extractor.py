@@ -59,6 +59,9 @@ class Tempgen(GenerativeExtractor[Example]):
         gold = gold_templates(document, self.schema, pieces, omissions)
         return [Example(pieces.ids, self._target(gold, pieces, min, omissions), pieces, gold)]
 
+    def is_empty(self, example: Example) -> bool:
+        return not any(template.type or template.slots for template in example.gold)
+
     def vary(self, example: Example, random: Random) -> Example:
         """Each entity by a mention drawn at random."""
         if self.options.targets == "grit":  # GRIT always takes the first

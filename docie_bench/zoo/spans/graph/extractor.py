@@ -85,9 +85,10 @@ class GraphExtractor(EncoderExtractor[Example]):
         return super().create(encoder, schema, options)
 
     def study(self, documents: Sequence[Document], omissions: Omissions) -> None:
+        super().study(documents, omissions)
         widths, studied, nested, total = self.options.max_words, [], 0, 0
         for document in documents:
-            text = Worded(document, self.schema, self.tokenizer)
+            text = self.worded(document)
             mentions = self._gold_mentions(document, text)
             spans = np.unique(mentions.spans, axis=0)
             nested += int((spans[1:, 0] < np.maximum.accumulate(spans[:-1, 1])).sum())
@@ -116,7 +117,7 @@ class GraphExtractor(EncoderExtractor[Example]):
         return Mentions(rows[:, :2], rows[:, 3], rows[:, 2])
 
     def encode(self, document: Document, omissions: Omissions) -> list[Example]:
-        text = Worded(document, self.schema, self.tokenizer)
+        text = self.worded(document)
         if not len(text) or not document.is_labelled:
             return [Example(text, None)] if len(text) else []
         mentions = self._gold_mentions(document, text)
@@ -140,6 +141,9 @@ class GraphExtractor(EncoderExtractor[Example]):
         documents = list({d.id: d for d in (example.gold.source, *drawn)}.values())
         random.shuffle(documents)
         return self.encode(joining.end_to_end(documents), Omissions())[0]
+
+    def is_empty(self, example: Example) -> bool:
+        return example.gold is not None and not len(example.gold.mentions.spans)
 
     def size(self, example: Example) -> int:
         documents = 1 + _MOST_PARTNERS * bool(self._partners_of(example))
@@ -182,9 +186,6 @@ class GraphExtractor(EncoderExtractor[Example]):
             by_example = zip(examples, words.split(sizes), chances, strict=True)
             return [self._graph(e.text, states, of.numpy()) for e, states, of in by_example]
 
-    def _on_device(self, *arrays: Any) -> list[Tensor]:
-        return [torch.from_numpy(array).to(self.network.device) for array in arrays]
-
     def _graph(self, text: Worded, words: Tensor, chances: Floats) -> Found:
         network, kinds = self.network, self.schema.entity_types
         spans, by_type = choose_mentions(chances, network.config.has_nested_mentions)
@@ -192,8 +193,8 @@ class GraphExtractor(EncoderExtractor[Example]):
             return Found((), [])
         names, types = Names(text, spans), by_type.argmax(axis=1)
         candidates = antecedents_of(names, types)
-        states = network.mention_states(words, *self._on_device(spans, types))
-        scores = network.antecedents(states, *self._on_device(*candidates))
+        states = network.mention_states(words, *map(self.on_device, (spans, types)))
+        scores = network.antecedents(states, *map(self.on_device, candidates))
         owners = entities_of(finite(scores).exp().numpy(), candidates.antecedents)
 
         members = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1])
@@ -220,12 +221,12 @@ class GraphExtractor(EncoderExtractor[Example]):
     ) -> Found:
         scorer, pairing = self.network.relations, Pairing(self.schema, [e.type for e in entities])
         features = relations.entity_features(text, mentions, len(entities))
-        spans, types, *others = self._on_device(*mentions, features)
+        spans, types, *others = map(self.on_device, (*mentions, features))
         tables = scorer.tables(words, self.network.mention_states(words, spans, types), *others)
         meetings, ranked = relations.allowed_meetings(mentions, pairing), []
         for chunk in relations.in_chunks(meetings):
             pairs = relations.pairs_of(chunk, mentions, names, pairing, len(text))
-            logits = scorer(tables, dict(zip(pairs._fields, self._on_device(*pairs), strict=True)))
+            logits = scorer(tables, self.all_on_device(pairs._asdict()))
             ranked.append(self.codec.rank(pairs.paired[pairs.pairs], finite(logits)))
         return Found(tuple(entities), ranked, pairing.count_links() - len(meetings.links))
 
