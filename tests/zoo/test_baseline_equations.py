@@ -43,16 +43,22 @@ def assert_same(network, fast, plain):
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
-def test_grit_equals_one_pass_over_source_and_target(first_example, kind):
-    network, example, tensors = first_example("grit", "muc4", kind)
+@pytest.mark.parametrize("step_vectors", [False, True])
+def test_grit_equals_one_pass_over_source_and_target(first_example, kind, step_vectors):
+    network, example, tensors = first_example("grit", "muc4", kind, step_vectors=step_vectors)
     pointers, size = torch.tensor([[0, *example.target[:-1]]]), example.stop + 1
     fast = network.point(network.read_source(tensors["input_ids"], tensors["is_text"]), pointers)
 
     positions = torch.cat([torch.arange(size)[None], pointers], dim=1)
     places = torch.arange(positions.shape[1])
     is_visible = (places < size) | (places <= places[:, None])
+    tokens = network.encoder.get_input_embeddings()(tensors["input_ids"].gather(1, positions))
+    role, written = 0, -1
+    for place, pointer in enumerate(pointers[0].tolist() if step_vectors else (), start=size):
+        role, written = (role + 1, 0) if pointer == example.stop else (role, written + 1)
+        tokens[0, place] += network.step_vectors.weight[2 * role + written % 2]
     states = network.encoder(
-        tensors["input_ids"].gather(1, positions),
+        inputs_embeds=tokens,
         attention_mask=torch.where(is_visible, 0, -1e9)[None, None],
         token_type_ids=(places >= size).long()[None],
         position_ids=positions + (network.encoder.config.pad_token_id + 1) * (kind == "roberta"),

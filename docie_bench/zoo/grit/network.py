@@ -40,6 +40,8 @@ class GritNetwork(EncoderNetwork):
             if settings.type_vocab_size < 2
             else None
         )
+        if self.options.step_vectors:
+            self.step_vectors = nn.Embedding(2 * len(config.labels), settings.hidden_size)
         self.post_init()
 
     def read_source(self, input_ids: Tensor, is_text: Tensor) -> Source:
@@ -55,6 +57,9 @@ class GritNetwork(EncoderNetwork):
         """pointers: (windows, steps), from the opening 0. Gives (windows, steps, width)."""
         embeddings = self.encoder.embeddings
         tokens = embeddings.word_embeddings(source.input_ids.gather(1, pointers))
+        if self.options.step_vectors:
+            is_stop = pointers == source.is_text.sum(dim=1, keepdim=True) - 1
+            tokens = tokens + self.step_vectors(next_steps(is_stop, len(self.config.labels)))
         states = embeddings(
             inputs_embeds=tokens if self.target_segment is None else tokens + self.target_segment,
             position_ids=pointers + bert_layers.first_position(self.encoder),
@@ -75,6 +80,13 @@ class GritNetwork(EncoderNetwork):
         given = functional.pad(targets[:, :-1].clamp_min(0), (1, 0))
         logits = self.point(self.read_source(input_ids, is_text), given)
         return {"loss": functional.cross_entropy(logits.mT, targets, ignore_index=NO_POINTER)}
+
+
+def next_steps(is_stop: Tensor, roles: int) -> Tensor:
+    """What each target token is followed by: 2r for a start in role r, and 2r + 1 for an end."""
+    places = torch.arange(is_stop.shape[1], device=is_stop.device)
+    in_role = places - (places * is_stop).cummax(dim=1).values
+    return 2 * is_stop.cumsum(dim=1).clamp_max(roles - 1) + in_role % 2
 
 
 def _run_layer(

@@ -11,6 +11,7 @@ from docie_bench.zoo.spec import ModelSpec, Setting
 class GritOptions(EncoderOptions, frozen=True, kw_only=True):
     max_entities: Annotated[int, Meta(ge=1, le=256)] = 17
     stop_factor: Annotated[float, Meta(gt=0, le=1)] | Literal["dev"] = 0.01
+    step_vectors: bool = False
 
 
 def paper(setting: Setting) -> dict[str, Any]:
@@ -31,6 +32,7 @@ def small(setting: Setting) -> dict[str, Any]:
         "empty_share": 0.3,
         "token_budget": 512,
         "stop_factor": "dev",
+        "step_vectors": True,
     }
 
 
@@ -42,5 +44,6 @@ GRIT = ModelSpec(
     options=GritOptions,
     presets={"paper": paper, "small": small},
     extractor="docie_bench.zoo.grit.extractor:Grit",
+    structure=("step_vectors",),
     decoding=("window", "max_entities", "stop_factor"),
 )
