@@ -85,13 +85,32 @@ def length(run):
         print(f"{len(text.split()):,} words: {clock() - start:.1f} s, {peak_gigabytes():.1f} GB")
 
 
+def mentions(run):
+    """The exact F1 of a SciREX model's typed mentions, which no official metric has."""
+    papers = docie_bench.load("scirex", "dev")
+    gold, found = (
+        {
+            (d.id, span, mention.type)
+            for d in documents
+            for every in [[*d.mentions, *(m for entity in d.entities for m in entity.mentions)]]
+            for mention, span in zip(every, d.character_spans(every), strict=True)
+            if span
+        }
+        for documents in (papers, docie_bench.Extractor.from_pretrained(run).predict(papers))
+    )
+    print(f"mention F1: {200 * len(gold & found) / (len(gold) + len(found)):.2f}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--encoder", help="by default the small preset's")
     parser.add_argument("--length", metavar="RUN", help="only the time of a long paper")
+    parser.add_argument("--mentions", metavar="RUN", help="only SciREX-P's mention F1")
     arguments = parser.parse_args()
     if arguments.length:
         length(arguments.length)
+    elif arguments.mentions:
+        mentions(arguments.mentions)
     else:
         for case in CASES:
             overhead(case, arguments.encoder)

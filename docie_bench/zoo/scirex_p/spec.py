@@ -39,7 +39,7 @@ def small(setting: Setting) -> dict[str, Any]:
         "segment_words": 150,
         "max_segments": 6,
         "coreference": False,
-        "max_clusters": 5,
+        "max_clusters": 3,
     }
 
 
