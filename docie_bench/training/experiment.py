@@ -32,7 +32,7 @@ from docie_bench.zoo.system import Omissions
 
 logger = logging.getLogger(__name__)
 
-_SMALL_PRESET_ADVICE = " The {} preset is meant for a GPU: on a CPU, try --preset small."
+_SMALL_PRESET_ADVICE = " The {} preset is slow on a CPU: for a quick run, try --preset small."
 
 
 def run_experiment(plan: Plan, seed: int, folder: RunFolder, options: RunOptions) -> Result:
