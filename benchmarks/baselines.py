@@ -58,7 +58,9 @@ def overhead(run):
     record = json.loads((run / "recipe.json").read_text())
     model, dataset = record["model"], record["dataset"]
     documents = docie_bench.load(dataset, "dev[:1]" if "scirex" in dataset else "dev[:12]")
-    extractor = docie_bench.Extractor.from_pretrained(run)
+    loaded = docie_bench.Extractor.from_pretrained(run)
+    # Loading makes every weight trainable; a copy to go on training has the recipe's fixed.
+    extractor = loaded.continued(loaded.schema, loaded.network.config.options).use(loaded.hardware)
     for name, work in passes_of(extractor, documents, record["recipe"]["batch_size"]).items():
         bare = bare_pass(extractor, encoder_inputs(extractor, work), name == "training")
         seconds = take_turns({"ours": work, "bare": bare}, 2, network_clock())
