@@ -73,10 +73,15 @@ class Crf(nn.Module):
         return self.log_partition(emissions, is_real) - moved - emitted
 
     def best(self, emissions: Tensor, is_real: Tensor) -> list[tuple[Integers, Floats]]:
-        """Each row's likeliest tags, by Viterbi, and the chance of each over all paths."""
+        """Each row's likeliest tags, and the chance of each over all paths."""
         with torch.enable_grad():
             given = emissions.detach().requires_grad_()
             (chances,) = torch.autograd.grad(self.log_partition(given, is_real).sum(), given)
+        by_row = zip(self.viterbi(emissions, is_real), chances.cpu().numpy(), strict=True)
+        return [(tags, marginals[np.arange(len(tags)), tags]) for tags, marginals in by_row]
+
+    def viterbi(self, emissions: Tensor, is_real: Tensor) -> list[Integers]:
+        """Each row's likeliest tags."""
         transitions, scores = (
             finite(self._transitions().detach()).numpy(),
             finite(emissions).numpy(),
@@ -87,9 +92,9 @@ class Crf(nn.Module):
             onward = reached[:, place - 1, :, None] + transitions[:-1, :-1]
             reached[:, place] = onward.max(axis=1) + scores[:, place]
         found = []
-        for row, marginals, length in zip(reached, chances.cpu().numpy(), lengths, strict=True):
+        for row, length in zip(reached, lengths, strict=True):
             tags = np.full(length + 1, -1)
             for place in reversed(range(length)):
                 tags[place] = (row[place] + transitions[:-1, tags[place + 1]]).argmax()
-            found.append((tags[:-1], marginals[np.arange(length), tags[:-1]]))
+            found.append(tags[:-1])
         return found

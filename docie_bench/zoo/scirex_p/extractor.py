@@ -159,8 +159,8 @@ class ScirexP(EncoderExtractor[Example]):
         """Its mentions, their vectors and their salience."""
         network, tensors = self.network, self.all_on_device(self._reading([chunk]))
         words, segments = network.word_states(tensors), tensors["segments"]
-        paths = network.crf.best(network.emissions(words, segments), segments >= 0)
-        mentions = tags.mentions_in(np.concatenate([path for path, _ in paths]))
+        paths = network.crf.viterbi(network.emissions(words, segments), segments >= 0)
+        mentions = tags.mentions_in(np.concatenate(paths))
         mentions[:, :2] += chunk.span[0]
         tensors = self.all_on_device(batch.mention_arrays(chunk, mentions, len(self.schema.labels)))
         vectors = network.mention_vectors(words, tensors)
