@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from random import Random
 
 import msgspec
+import numpy as np
 import pytest
 import torch
 from msgspec.structs import replace
@@ -16,8 +17,10 @@ from tiny_models import build
 import docie_bench
 from docie_bench import DocieError, Extractor
 from docie_bench.adapters import DATASETS
+from docie_bench.documents import Mention
 from docie_bench.text import text_document
 from docie_bench.training.trainer import make_optimizer
+from docie_bench.zoo.scirex_p import decoding
 
 CASES = {
     "grit": ("grit", "muc4", {"stop_factor": 1}),
@@ -79,6 +82,29 @@ def test_scirex_p_projects_its_tuples(trained, incidents, tmp_path):
             tmp_path, dataset, "train", data_dir=incidents, precision="fp32"
         )
         assert result.scores["f1"] == pytest.approx(1, abs=1e-5)
+
+
+def test_scirex_p_gives_mentions_in_text_order():
+    document = text_document("d", "one two three")
+    mentions = [Mention(name, (2 * n, 2 * n + 1)) for n, name in enumerate(document.text.split())]
+    clusters = decoding.by_role(np.zeros(3, int), np.zeros(3, int), np.array([0.6, 0.7, 0.9]), 4)
+    found = decoding.Found(mentions, clusters, np.zeros((1, 0, 0, 0)))
+    (entity,) = decoding.decode(document, found, DATASETS["scirex"].schema, {}, Counter()).entities
+    assert [mention.name for mention in entity.mentions] == ["one", "two", "three"]
+
+
+def test_a_run_too_short_to_learn_says_so(encoders, incidents, tmp_path):
+    settings = {"encoder": encoders["bert"], "epochs": 2, "learning_rate": 1e-9}
+    settings |= {"new_learning_rate": 1e-9, "batch_size": 1000}
+    result = docie_bench.run(
+        "scirex-p",
+        "scirex_4ary",
+        preset="small",
+        settings=settings,
+        data_dir=incidents,
+        output=tmp_path,
+    )
+    assert any("Updates in all: 2." in note and "--epochs" in note for note in result.notes)
 
 
 def test_a_new_process_predicts_the_same(trained, incidents, tmp_path):

@@ -53,7 +53,7 @@ def decode(
 
     def entity(cluster: Cluster, role: str) -> Entity:
         """Metrics by text take one mention for an entity."""
-        members = cluster.members if every_mention else cluster.members[:1]
+        members = np.sort(cluster.members) if every_mention else cluster.members[:1]
         mentions = tuple(replace(found.mentions[member], type=role) for member in members)
         return Entity(mentions, confidence=round(cluster.salience, 4))
 
