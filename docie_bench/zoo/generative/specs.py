@@ -100,7 +100,7 @@ def small_tanl(setting: Setting) -> dict[str, Any]:
 def base_tempgen(setting: Setting) -> dict[str, Any]:
     recipe = _small(setting) | {"epochs": 6, "empty_share": 0.3, "stop_factor": "dev"}
     if task_of(setting.schema).has_tuples:  # a whole paper would take seven times as long
-        recipe |= {"max_source": 1024, "window": 1024, "batch_size": 2}
+        recipe |= {"epochs": 9, "max_source": 1024, "window": 1024, "batch_size": 2}
     return recipe
 
 
