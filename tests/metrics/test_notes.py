@@ -38,6 +38,13 @@ def test_another_convention_is_noted_only_if_it_would_help_greatly():
         notes(from_one)
 
 
+@pytest.mark.parametrize("title", ["title", "Title"], ids=["converted at once", "one by one"])
+def test_evidence_of_facts_by_name_is_not_left_out_in_silence(title):
+    fact = {title: GOLD[0].id, "head": "a", "relation": "country", "tail": "b"}
+    assert "evidence is not scored" in notes([fact | {"evidence": [0]}])
+    assert "evidence" not in notes([fact | {"evidence": []}])
+
+
 def test_groups_that_unknown_relations_flatter_are_absent():
     result = Scorer("demo")(RECORDS + [r | {"r": "likes"} for r in RECORDS])
     assert result.scores.keys().isdisjoint({"frequent_f1", "long_tail_f1"})

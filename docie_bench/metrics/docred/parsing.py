@@ -20,6 +20,7 @@ from docie_bench.metrics.source import Source
 _REMEDY = (
     'A prediction has "title", "h_idx", "t_idx" and "r", or "title", "head", "relation" and "tail".'
 )
+_UNREAD_EVIDENCE = "The evidence is not scored: that needs facts by index, as a run writes them."
 
 
 def parse_relations(source: Source, schema: Schema) -> dict[str, Numbered]:
@@ -27,6 +28,8 @@ def parse_relations(source: Source, schema: Schema) -> dict[str, Numbered]:
     converted = None if source.aliases else quickly(records)
     if not converted:
         return RelationReader(source, schema).read(records)
+    if isinstance(converted[0], ByName) and any(record.get("evidence") for record in records):
+        source.notes.append(_UNREAD_EVIDENCE)
     by_title: dict[str, Numbered] = {}
     for numbered in enumerate(converted, start=1):
         by_title.setdefault(numbered[1].title, []).append(numbered)
@@ -75,7 +78,7 @@ class RelationReader:
         self._labels = Labels(schema.labels, source.aliases)
         self._aliases = Labels({}, source.aliases)
         self._faults = entries.Faults(source)
-        self._is_label_last = False
+        self._is_label_last = self._has_unread_evidence = False
 
     def read(self, records: Sequence[Any]) -> dict[str, Numbered]:
         found = list(entries.entries(self._source, records, _REMEDY))
@@ -98,6 +101,8 @@ class RelationReader:
                     )
                 by_title.setdefault(fact.title, []).append((entry.number, fact))
         self._faults.report()
+        if self._has_unread_evidence:
+            self._source.notes.append(_UNREAD_EVIDENCE)
         return by_title
 
     def _where(self, entry: entries.Entry) -> str:
@@ -147,6 +152,7 @@ class RelationReader:
         confidence = confidence_in(fields)
         is_numbered = layout[0] == "h" and type(head) is type(tail) is int
         if not is_numbered and not layout[0].endswith(("idx", "index")):
+            self._has_unread_evidence |= bool(fields.get("evidence"))
             return self._by_name(title, head, tail, label, confidence, entry)
         if self._is_replies:
             names = (self._name_at(title, position) for position in (head, tail))
