@@ -50,6 +50,9 @@ class Point(Struct):
     folder: Path
     results: list[Result] = []
 
+    def data(self) -> tuple[str | None, ...]:
+        return tuple(self.arguments.get(key) for key in ("dataset", "train", "dev", "test"))
+
     def dev_scores(self) -> list[float]:
         """For each seed, at its chosen epoch: the main score, or the mean of those that chose."""
         scores = []
@@ -147,6 +150,8 @@ class Sweep:
             if model.has_weights and not point.folder.exists():
                 recipe = Recipe.of(model, point.settings)
                 model.extractor_class().check(recipe.encoder, recipe.options)
+        for point in {point.data(): point for point in self.points}.values():
+            Plan(**point.arguments)  # so that missing data is not found after hours of training
         for point in self.points:
             plan = Plan(**point.arguments)
             point.results = [

@@ -56,6 +56,14 @@ def test_a_wrong_encoder_of_any_point_stops_the_sweep_before_it_trains(encoders,
     assert not (tmp_path / "out").exists()
 
 
+def test_missing_data_of_any_point_stops_the_sweep_before_it_trains(encoders, cli, tmp_path):
+    grid = GRID + f"encoder = ['{encoders['bert']}']\ndataset = ['demo', 'redocred']"
+    (tmp_path / "grid.toml").write_text(grid)
+    where = "--output", tmp_path / "out", "--data-dir", tmp_path
+    assert "train_revised.json" in cli.error("sweep", tmp_path / "grid.toml", *where)
+    assert not (tmp_path / "out").exists()
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
