@@ -95,7 +95,7 @@ def command(
         results = runs.run_seeds(plan, seeds, **where)
     except KeyboardInterrupt:
         logger.warning("\nInterrupted. Repeat the command to resume from the last save.")
-        raise
+        raise click.exceptions.Exit(1) from None
     if len(results) > 1:
         _print_seeds(results, seeds, as_json)
     else:

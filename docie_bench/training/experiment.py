@@ -18,7 +18,7 @@ from docie_bench.runs import processes
 from docie_bench.runs.folder import RunFolder
 from docie_bench.scoring.results import Result
 from docie_bench.training.checkpoints import Checkpoints, Progress
-from docie_bench.training.outcome import finish, run_record, write_predictions
+from docie_bench.training.outcome import finish, run_record, too_short, write_predictions
 from docie_bench.training.plan import Plan
 from docie_bench.training.recipe import RunOptions
 from docie_bench.training.trainer import Trainer
@@ -33,7 +33,6 @@ from docie_bench.zoo.system import Omissions
 logger = logging.getLogger(__name__)
 
 _SMALL_PRESET_ADVICE = " The {} preset is slow on a CPU: for a quick run, try --preset small."
-_ENOUGH_UPDATES = 300
 
 
 def run_experiment(plan: Plan, seed: int, folder: RunFolder, options: RunOptions) -> Result:
@@ -92,7 +91,7 @@ def run_experiment(plan: Plan, seed: int, folder: RunFolder, options: RunOptions
             hardware=hardware.describe(),
             versions=record.versions | {name: version(name) for name in ("torch", "transformers")},
         )
-        notes = [*progress.notes, *_learnt_nothing(progress)]
+        notes = [*progress.notes, *too_short(plan, record, progress.step)]
         result = processes.on_main(lambda: finish(plan, predicted, record, notes, folder))
         processes.on_main(checkpoints.clear)
     return result
@@ -136,16 +135,6 @@ def _progress(plan: Plan, updates: Updates, checkpoints: Checkpoints) -> Progres
             f"resumed with the tokenizer and configuration of revision {revision}."
         )
     return progress
-
-
-def _learnt_nothing(progress: Progress) -> list[str]:
-    """The presets are made for hundreds of documents, so a few give too few updates."""
-    if progress.best_score > 0 or progress.step >= _ENOUGH_UPDATES:
-        return []
-    return [
-        f"The model scored 0 on dev in every epoch. Updates in all: {progress.step}. "
-        "Most models need a few hundred: raise --epochs."
-    ]
 
 
 def _dev_scores(plan: Plan, dev: Predictor, omissions: Omissions) -> dict[str, float]:

@@ -21,6 +21,8 @@ from docie_bench.zoo.system import Omissions
 
 logger = logging.getLogger(__name__)
 
+_ENOUGH_UPDATES = 300
+
 
 def run_record(
     plan: Plan, seed: int, omissions: Mapping[str, Omissions], seconds: float
@@ -45,6 +47,21 @@ def run_record(
         started_from=plan.start.name if plan.start else None,
         teacher=plan.teacher.name if plan.teacher else msgspec.UNSET,
     )
+
+
+def too_short(plan: Plan, record: RunRecord, updates: int) -> list[str]:
+    """The presets are made for hundreds of documents, so a few give too few updates."""
+    *earlier, last = (
+        sum(epoch[name] for name in plan.benchmark.select_by) for epoch in record.epochs
+    )
+    if not any([*earlier, last]):
+        symptom = "The model scored 0 on dev in every epoch."
+    elif "epochs" not in plan.given and last > max(earlier, default=0):
+        symptom = "The model was still improving on dev in its last epoch."
+    else:
+        return []
+    note = f"{symptom} Updates in all: {updates}. Most models need a few hundred: raise --epochs."
+    return [note] if updates < _ENOUGH_UPDATES else []
 
 
 def result_in(folder: RunFolder) -> Result | None:

@@ -17,6 +17,7 @@ from docie_bench.runs import processes
 from docie_bench.runs.folder import RunFolder
 from docie_bench.runs.layout import TRACKING_FOLDER
 from docie_bench.training.checkpoints import Checkpoints, Progress
+from docie_bench.training.estimate import Estimate
 from docie_bench.training.gradients import Gradients
 from docie_bench.training.interrupts import Interrupts
 from docie_bench.training.radam import FusedRAdam
@@ -29,7 +30,6 @@ from docie_bench.zoo.system import Omissions
 logger = logging.getLogger(__name__)
 
 _STEPS_BETWEEN_CHECKS = 10  # reading the loss makes a GPU wait
-_STEPS_TO_ESTIMATE_FROM = 4
 
 
 def make_optimizer(extractor: Extractor[Any], recipe: Recipe) -> torch.optim.Optimizer:
@@ -82,7 +82,6 @@ class Trainer:
         self.scaler = torch.GradScaler(hardware.device, enabled=hardware.precision == "fp16")
         self.interrupts = Interrupts()
         self._unread_losses: list[Tensor] = []
-        self._step_ends: list[float] = []
         self._last_save = time.monotonic()
         self._start = self._last_save - progress.seconds
 
@@ -92,7 +91,7 @@ class Trainer:
         processes.gather(lambda: self.checkpoints.restore(self.optimizer, self.scaler))
         if progress.step:
             logger.info(f"Resuming after step {progress.step:,} of {self.steps:,}.")
-        gradients = Gradients(self.updates, self.accelerator, self.scaler)
+        gradients, estimate = Gradients(self.updates, self.accelerator, self.scaler), Estimate()
         with (
             self.interrupts,
             self.extractor.hardware.attention(),
@@ -104,7 +103,8 @@ class Trainer:
                 self.update_weights()
                 progress.step += 1
                 bar.update()
-                self._estimate(advice)
+                if left := estimate.after_step(self.steps - progress.step):
+                    logger.info(f"Training will take about {left} more.{advice}")
 
                 ends_epoch = progress.step % self.updates.per_epoch == 0
                 is_check = ends_epoch or progress.step % _STEPS_BETWEEN_CHECKS == 0
@@ -189,18 +189,3 @@ class Trainer:
             f"Training diverged by step {progress.step:,}: the loss or the weights are not finite."
             f"{kept} Start again in another --output, with lower learning rates (--set){or_fp32}."
         )
-
-    def _estimate(self, advice: str) -> None:
-        if len(self._step_ends) > _STEPS_TO_ESTIMATE_FROM:
-            return
-        self._step_ends.append(time.monotonic())
-        if len(self._step_ends) > _STEPS_TO_ESTIMATE_FROM:
-            pace = (self._step_ends[-1] - self._step_ends[0]) / _STEPS_TO_ESTIMATE_FROM
-            left = _duration(pace * (self.steps - self.progress.step))
-            logger.info(f"Training will take about {left}.{advice}")
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} seconds"
-    return f"{seconds / 60:.0f} minutes" if seconds < 5400 else f"{seconds / 3600:.1f} hours"

@@ -33,7 +33,7 @@ class Updates:
         self.per_epoch = math.ceil((len(self.examples) - self._left_out) / recipe.batch_size)
         weights = [extractor.weight(example) for example in self.examples]
         left_out_weight = (1 - recipe.empty_share) * sum(weights[i] for i in self._empty)
-        self._usual_weight = (sum(weights) - left_out_weight) / max(1, self.per_epoch)
+        self._usual_weight = max(1, sum(weights) - left_out_weight) / max(1, self.per_epoch)
         self._epoch: tuple[int, list[list[int]]] = -1, []
 
     def batches(self, epoch: int) -> list[list[int]]:

@@ -5,6 +5,8 @@ import shutil
 import sys
 import time
 import zipfile
+from functools import partial
+from itertools import count
 from unittest.mock import Mock
 
 import pytest
@@ -20,6 +22,8 @@ from docie_bench.adapters.benchmark import RemoteFile
 from docie_bench.metrics.docred import Docred
 from docie_bench.training import experiment
 from docie_bench.training.checkpoints import Checkpoints
+from docie_bench.training.estimate import Estimate
+from docie_bench.training.outcome import too_short
 
 QUICK = LEARNS_QUICKLY | {"batch_size": 4}
 
@@ -300,9 +304,28 @@ def test_the_default_is_the_papers_recipe():
     assert (base.epochs, base.learning_rate) == (10, 1e-5)
 
 
-def test_the_paper_preset_on_a_cpu_estimates_and_advises(command, cli, tmp_path):
+@pytest.mark.parametrize(
+    ("scores", "updates", "epochs", "symptom"),
+    [
+        ([0, 0], 20, 2, "scored 0"),
+        ([0.1, 0.2], 20, None, "still improving"),
+        ([0.1, 0.2], 20, 2, None),
+        ([0.2, 0.2], 20, None, None),
+        ([0.1, 0.2], 2000, None, None),
+    ],
+)
+def test_few_updates_are_noted_where_more_should_help(scores, updates, epochs, symptom):
+    plan = Plan("atlop", "demo", epochs=epochs)
+    record = Mock(epochs=[dict.fromkeys(plan.benchmark.select_by, score) for score in scores])
+    notes = too_short(plan, record, updates)
+    assert [symptom in note for note in notes] == ([True] if symptom else [])
+
+
+def test_the_paper_preset_on_a_cpu_estimates_and_advises(command, cli, tmp_path, monkeypatch):
+    a_minute_a_step = partial(Estimate, count(step=60).__next__)
+    monkeypatch.setattr("docie_bench.training.trainer.Estimate", a_minute_a_step)
     log = cli(
-        *command("--preset", "paper", "--device", "cpu", "--output", tmp_path, epochs=3)
+        *command("--preset", "paper", "--device", "cpu", "--output", tmp_path, epochs=4)
     ).stderr
     (line,) = [line for line in log.splitlines() if "will take about" in line]
     assert "--preset small" in line

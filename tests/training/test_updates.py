@@ -43,6 +43,14 @@ def test_an_epoch_takes_a_new_share_of_the_empty_examples(encoders, monkeypatch)
     assert set(range(40, 48)) <= first & second < first
 
 
+def test_leaving_out_all_examples_still_gives_a_step(encoders, monkeypatch):
+    extractor, recipe = build("atlop", encoders["bert"], empty_share=0, loss_mean="epoch")
+    monkeypatch.setattr(extractor, "is_empty", lambda _: True)
+    updates = Updates(extractor, docie_bench.load("demo", "train[:3]"), recipe, seed=0)
+    (share,) = updates.shares(updates.at(0)).values()
+    assert 0 < share < float("inf")
+
+
 @pytest.mark.parametrize("schedule", ["linear", "cosine"])
 @pytest.mark.parametrize("warmup", [0, 0.25, 1])
 def test_the_schedule_is_transformers(schedule, warmup):
