@@ -91,13 +91,14 @@ def paper_dreeam(setting: Setting) -> dict[str, Any]:
 def small(setting: Setting) -> dict[str, Any]:
     return {
         "encoder": small_encoder(setting.language),
-        "epochs": 10,
+        "epochs": 15,
         "learning_rate": 2e-4,
         "new_learning_rate": 5e-4,
         "warmup": 0.06,
         "batch_size": 2,
         "attention_dropout": 0.0,
         "train_embeddings": False,
+        "threshold": "dev",
     }
 
 
