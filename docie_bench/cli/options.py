@@ -49,7 +49,7 @@ scoring = together(
         "--train",
         metavar="SPLIT",
         help="The split, file or fact file whose facts Ign F1 leaves out. "
-        "[default: train; none with --gold]",
+        "[default: train, or a run's own; none with --gold]",
     ),
     click.option("--train-distant", metavar="SPLIT", help="The same, for Ign F1 (distant)."),
     metric,

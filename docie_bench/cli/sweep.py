@@ -27,6 +27,7 @@ def command(
             [{"Setting": p.label, "Folder": str(p.folder)} for p in sweep.points], text_columns=2
         )
         click.echo(f"\n{len(sweep.points)} settings, each with the seeds {sweep.seeds}.")
+        click.echo("No data was loaded. The sweep loads it all before its first run.")
         return
     printing.print_records(sweep.run(device=device, precision=precision))
     printing.print_notes(

@@ -134,6 +134,7 @@ def evaluate(
     result = processes.on_main(write_and_score)
     notes = [
         *([finder.note] if finder else ()),
+        *_settings_notes(saved, settings or {}),
         *_training_notes(saved, system, scorer),
         *(_run_notes(past, result, benchmark) if past else ()),
         *(
@@ -147,6 +148,16 @@ def evaluate(
     if uses_candidates and output:
         notes.append("The kept predictions hold facts below the threshold: score them with it.")
     return replace(result, notes=list(dict.fromkeys(notes)))
+
+
+def _settings_notes(saved: SavedModel, settings: Mapping[str, Any]) -> Iterator[str]:
+    changes = [
+        f"{key}={value}" if saved.spec.has_weights else f"another {key}"  # a URL may hold a secret
+        for key, value in saved.checked(settings).items()
+        if value != saved.options.get(key)
+    ]
+    if changes:
+        yield f"The model's own settings were changed: {', '.join(changes)}."
 
 
 def _training_notes(saved: SavedModel, system: Predicting, scorer: Scorer) -> Iterator[str]:

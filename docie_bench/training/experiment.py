@@ -76,6 +76,8 @@ def run_experiment(plan: Plan, seed: int, folder: RunFolder, options: RunOptions
             folder.model, device=hardware.device, precision=hardware.precision
         )
         _calibrate_search(plan, dev, folder)
+        if chosen := ", ".join(f"{k} {v:g}" for k, v in dev.extractor.thresholds.items()):
+            logger.info(f"Chosen on dev, which flatters its score, and saved: {chosen}.")
         omissions = {"dev": dev.encoding_omissions, "test": test.encoding_omissions}
         _predict(plan, dev, omissions["dev"], folder.dev, options)
         predicted = _predict(plan, test, omissions["test"], folder.path, options)

@@ -89,12 +89,20 @@ class SavedModel:
         precision: str = "auto",
     ) -> System:
         """`settings` change how it decodes."""
-        spec = self.spec
-        checked = checked_settings(settings or {}, [spec.options], spec.decoding)
+        spec, checked = self.spec, self.checked(settings or {})
         if spec.has_weights:
             return spec.extractor_class().load(self, checked, device, precision)
         spec.refuse_if_weightless(device=device != "auto", precision=precision != "auto")
         return spec.extractor_class().load(self, checked)
+
+    def checked(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        spec = self.spec
+        if fixed := settings.keys() & set(spec.options.__struct_fields__) - set(spec.decoding):
+            raise DocieError(
+                f"{min(fixed)} is fixed once a model is made: give it to `run`. "
+                f"What can be changed now: {', '.join(spec.decoding) or 'nothing'}."
+            )
+        return checked_settings(settings, [spec.options], spec.decoding)
 
     def set_thresholds(self, thresholds: Mapping[str, float]) -> None:
         self.settings["thresholds"] = dict(thresholds)

@@ -351,7 +351,11 @@ def test_evaluate_gives_the_runs_scores_and_notes_training_documents(runs, cli):
     assert "but the model learnt from train[:4]" in cli(*words, "--train", "train").stderr
     assert "was trained on 4 of these 10" in cli(*words, "--split", "train[:10]").stderr
     assert "was chosen on 4 of these 10" in cli(*words, "--split", "train[:10]").stderr
-    assert "max_labels" in cli.error(*words, "--set", "block_size=4")
+    refusal = cli.error(*words, "--set", "block_size=4")
+    assert "block_size is fixed" in refusal
+    assert "max_labels" in refusal
+    assert "were changed: max_labels=1." in cli(*words, "--set", "max_labels=1").stderr
+    assert "were changed" not in cli(*words, "--set", "max_labels=4").stderr
 
 
 def test_evaluate_honours_or_refuses_each_option(encoders, cli, tmp_path):

@@ -58,6 +58,12 @@ def test_the_run_folder_is_whole(finished, encoders):
     assert str(encoders.root) not in (folder / "result.json").read_text()
 
 
+def test_the_log_gives_what_was_chosen_on_dev(finished):
+    folder, _, _ = finished
+    shift = Extractor.from_pretrained(folder).thresholds["shift"]
+    assert f"saved: shift {shift:g}." in (folder / "log.txt").read_text()
+
+
 def test_score_gives_the_runs_own_numbers(finished, cli):
     folder, printed, _ = finished
     scored = cli.json(

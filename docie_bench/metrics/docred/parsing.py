@@ -20,7 +20,9 @@ from docie_bench.metrics.source import Source
 _REMEDY = (
     'A prediction has "title", "h_idx", "t_idx" and "r", or "title", "head", "relation" and "tail".'
 )
-_UNREAD_EVIDENCE = "The evidence is not scored: that needs facts by index, as a run writes them."
+_UNREAD_EVIDENCE = (
+    "The evidence is not scored: that needs facts by index, as `run` and `evaluate` write them."
+)
 
 
 def parse_relations(source: Source, schema: Schema) -> dict[str, Numbered]:
