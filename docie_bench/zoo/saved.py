@@ -97,7 +97,7 @@ class SavedModel:
 
     def checked(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         spec = self.spec
-        if fixed := settings.keys() & set(spec.options.__struct_fields__) - set(spec.decoding):
+        if fixed := settings.keys() & (set(spec.options.__struct_fields__) - set(spec.decoding)):
             raise DocieError(
                 f"{min(fixed)} is fixed once a model is made: give it to `run`. "
                 f"What can be changed now: {', '.join(spec.decoding) or 'nothing'}."
