@@ -96,13 +96,7 @@ class SavedModel:
         return spec.extractor_class().load(self, checked)
 
     def checked(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        spec = self.spec
-        if fixed := settings.keys() & (set(spec.options.__struct_fields__) - set(spec.decoding)):
-            raise DocieError(
-                f"{min(fixed)} is fixed once a model is made: give it to `run`. "
-                f"What can be changed now: {', '.join(spec.decoding) or 'nothing'}."
-            )
-        return checked_settings(settings, [spec.options], spec.decoding)
+        return checked_settings(settings, [self.spec.options], self.spec.decoding)
 
     def set_thresholds(self, thresholds: Mapping[str, float]) -> None:
         self.settings["thresholds"] = dict(thresholds)

@@ -26,6 +26,11 @@ def checked_settings(
         field.name: field.type for struct in structs for field in msgspec.structs.fields(struct)
     }
     known = [key for key in fields if key != "options" and (only is None or key in only)]
+    if only is not None and (fixed := changes.keys() & (fields.keys() - only)):
+        raise DocieError(
+            f"{min(fixed)} is fixed once a model is made: give it to `run`. "
+            f"What can be changed now: {', '.join(only) or 'nothing'}."
+        )
     checked = {}
     for key, value in changes.items():
         if key not in known:
