@@ -9,7 +9,7 @@ from tabulate import tabulate
 import docie_bench
 from docie_bench.zoo.harness import Predictor
 from docie_bench.zoo.parts.kernels import gather_rows
-from docie_bench.zoo.parts.span_scorer import Lexicon
+from docie_bench.zoo.parts.lexicon import Lexicon
 from docie_bench.zoo.spans import decoding
 
 

@@ -39,6 +39,9 @@ class ExtractorConfig(PreTrainedConfig):
     calibration: dict[str, Any] | None = None
     longest_document: int = 0
     """The words of the longest training document. A longer one is read in passages; 0 for none."""
+    entity_types: list[str] | None = None
+    """Those of the given entities that it has learnt from, if it reads their types."""
+    lexicon_size: int = 1
     keeps_training_strings: bool = False
     """The saved model holds words of its training documents."""
     knows_capitals: bool = True

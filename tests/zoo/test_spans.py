@@ -19,7 +19,8 @@ from docie_bench.tasks import without_labels
 from docie_bench.text import text_document
 from docie_bench.zoo.harness import copy_for_training, inference_mode
 from docie_bench.zoo.parts.batching import unpack
-from docie_bench.zoo.parts.span_scorer import Lexicon, string_features
+from docie_bench.zoo.parts.lexicon import Lexicon
+from docie_bench.zoo.parts.span_scorer import string_features
 from docie_bench.zoo.parts.tokenization import NO_STRING, Words, string_key
 from docie_bench.zoo.spans.batch import SpansBatch, span_features
 from docie_bench.zoo.spans.decoding import (

@@ -34,7 +34,7 @@ from docie_bench.zoo.parts.entity_pairs import (
     unordered_pairs,
 )
 from docie_bench.zoo.parts.gold_spans import gold_mentions
-from docie_bench.zoo.parts.span_scorer import Lexicon
+from docie_bench.zoo.parts.lexicon import Lexicon
 from docie_bench.zoo.parts.thresholds import tune_shift
 from docie_bench.zoo.parts.tokenization import TokenizedDocument, Words
 from docie_bench.zoo.system import Omissions

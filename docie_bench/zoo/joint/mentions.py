@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from docie_bench.zoo.parts.batching import Floats, Integers
+from docie_bench.zoo.parts.lexicon import Lexicon
 from docie_bench.zoo.parts.span_scorer import (
     SHAPE_FEATURES,
-    Lexicon,
     SpanScorer,
     string_features,
     word_shapes,

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import initialization as init
 
+from docie_bench.zoo.extractor import ExtractorConfig
 from docie_bench.zoo.joint.coreference import Antecedents, AntecedentScorer
 from docie_bench.zoo.joint.mentions import NO_SPAN, MentionScorer
 from docie_bench.zoo.joint.relations import RelationScorer
@@ -22,12 +23,12 @@ from docie_bench.zoo.joint.specs import JointOptions
 from docie_bench.zoo.parts.batching import Tensors
 from docie_bench.zoo.parts.layers import antecedent_loss
 from docie_bench.zoo.parts.pair_classifier import PairClassifier, adaptive_threshold_loss
-from docie_bench.zoo.parts.span_scorer import LexiconConfig, LexiconNetwork
+from docie_bench.zoo.parts.span_scorer import LexiconNetwork
 
 _TYPE_SCALE = 0.3  # about that of the encoder's states
 
 
-class JointConfig(LexiconConfig):
+class JointConfig(ExtractorConfig):
     model_type = "docie-spans.graphs"
     model_name: str = "spans"
     """Its name in the catalogue, which `model_type` usually gives."""

@@ -1,5 +1,6 @@
 """What all pair models share. A new one overrides `PairNetwork.pool`: see docs/extending.md."""
 
+import copy
 from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
@@ -12,6 +13,7 @@ from docie_bench.documents import Document, Relation
 from docie_bench.errors import DocieError
 from docie_bench.zoo.hardware import finite
 from docie_bench.zoo.pairs.codec import PairBatch, PairCodec, PairExample, collate_pairs
+from docie_bench.zoo.pairs.first_pass import FirstPass, FirstPassNetwork
 from docie_bench.zoo.pairs.specs import PairOptions
 from docie_bench.zoo.parts.encoder import EncoderExtractor, EncoderNetwork
 from docie_bench.zoo.parts.entity_pairs import PairScores, sample_pairs
@@ -36,13 +38,16 @@ class PairNetwork(EncoderNetwork):
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)
+        classes = 1 + len(config.labels) + self.options.novelty
         self.classifier = PairClassifier(
             self.encoder.config.hidden_size,
             self.options.classifier_width,
             self.options.block_size,
-            classes=1 + len(config.labels) + self.options.novelty,
+            classes,
             context=self.options.pair_context,
         )
+        if self.options.first_pass:
+            self.first_pass = FirstPassNetwork(classes, config.lexicon_size).requires_grad_(False)
         self.add_pooling(self.encoder.config)
         self.post_init()
 
@@ -75,6 +80,7 @@ class PairNetwork(EncoderNetwork):
         self, batch: PairBatch, entities: Tensor, contexts: Tensor | None
     ) -> dict[str, Tensor]:
         logits = self.classifier(entities, contexts, batch.heads, batch.tails, batch.pair_ids)
+        logits = logits + batch.offsets
         if not self.training:
             return {"logits": logits}
         classes = slice(1 + len(self.config.labels))
@@ -100,6 +106,9 @@ class PairExtractor(EncoderExtractor[PairExample]):
             tokenizer, self.schema, options.max_labels, self.as_read, options.novelty
         )
         self.tunes_threshold = options.threshold == "dev"
+        self.first_pass: FirstPass | None = None
+        if options.first_pass:  # a copy, since it stays on the CPU wherever the network goes
+            self.first_pass = FirstPass(copy.deepcopy(network.first_pass).cpu(), network.config)
 
     def study(self, documents: Sequence[Document], omissions: Omissions) -> None:
         super().study(documents, omissions)
@@ -113,19 +122,40 @@ class PairExtractor(EncoderExtractor[PairExample]):
                 "No relation of the training data joins two entities that have a position in the "
                 "text, so the model cannot read any. Give the mentions their positions."
             )
+        if self.first_pass:
+            self._fit_first_pass(self.first_pass, documents)
+
+    def _fit_first_pass(self, first_pass: FirstPass, documents: Sequence[Document]) -> None:
+        encoded = ((d, self.codec.encode(d, Omissions())) for d in documents)
+        if with_pairs := [(document, examples) for document, examples in encoded if examples]:
+            first_pass.fit(with_pairs, self.options.lexicon, self.options.negative_share)
+            self.network.first_pass = copy.deepcopy(first_pass.network).to(self.network.device)
 
     def encode(self, document: Document, omissions: Omissions) -> list[PairExample]:
-        return self.codec.encode(document, omissions)
+        examples = self.codec.encode(document, omissions)
+        if not (self.first_pass and examples):
+            return examples
+        reason = "entity(ies) had a type that the model has not learnt, and were read without one"
+        omissions[reason] += self.first_pass.count_unknown_types(document)
+        kept = self.first_pass.apply((document, examples), self.options.pair_recall)
+        before, after = (sum(map(self.codec.count_facts, own)) for own in (examples, kept))
+        omissions["relation(s) were not learnt, as pair_recall pruned their pairs"] += (
+            before - after
+        )
+        return kept
 
     def relabel(self, config: Any) -> Any:
-        """Only the classifier's last layer is new."""
+        """Only the classifier's last layer and the first pass are new."""
+        config.entity_types = None
         network = self.network_class(config)
         fresh = dict(network.classifier.named_parameters("classifier", recurse=False))
+        if self.first_pass:
+            fresh |= network.first_pass.state_dict(prefix="first_pass.")
         network.load_state_dict(self.network.state_dict() | fresh)
         return network
 
     def begin_training(self, examples: Sequence[PairExample]) -> None:
-        if self.options.prior_bias and examples:
+        if self.options.prior_bias and examples and not self.first_pass:
             sampled = [self.vary(example, Random(0)) for example in examples]
             pairs = sum(len(example.pairs) for example in sampled)
             self.network.classifier.start_at_prior([example.facts for example in sampled], pairs)

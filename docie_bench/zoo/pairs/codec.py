@@ -46,6 +46,14 @@ class PairExample(NamedTuple):
     source: Excerpt
     sentence_starts: list[int]
     """Positions in `subwords`, if the codec keeps sentences."""
+    offsets: NDArray[np.float16] | None = None
+    """(pairs, classes): the logits of the first pass, if the model has one."""
+
+    def labels(self, classes: int) -> NDArray[np.bool_]:
+        """(pairs, classes)."""
+        labels = np.zeros((len(self.pairs), classes), dtype=bool)
+        labels[tuple(self.facts.T)] = True
+        return labels
 
     def in_groups(self, max_pairs: int) -> list["PairExample"]:
         """The same text several times, each with a share of the unordered pairs."""
@@ -55,7 +63,11 @@ class PairExample(NamedTuple):
 
     def only(self, is_kept: NDArray[np.bool_]) -> "PairExample":
         """With some of its pairs."""
-        return self._replace(pairs=self.pairs[is_kept], facts=facts_among(self.facts, is_kept))
+        return self._replace(
+            pairs=self.pairs[is_kept],
+            facts=facts_among(self.facts, is_kept),
+            offsets=None if self.offsets is None else self.offsets[is_kept],
+        )
 
 
 class PairCodec(RelationCodec):
@@ -92,6 +104,11 @@ class PairCodec(RelationCodec):
         # Only for its count of the relations that no excerpt holds.
         self.facts(document, pair_filter.ordered(scored.entity_pairs), pair_filter, omissions)
         return [self.example(*part, Counter()) for part in excerpts.of_mention_pairs(scored)]
+
+    def count_facts(self, example: PairExample) -> int:
+        """Without the class for novelty, and with an undirected relation counted once."""
+        rows = int((example.facts[:, 1] <= len(self.labels)).sum())
+        return rows if self.schema.directed else rows // 2
 
     def _pair_filter(self, document: Document) -> PairFilter:
         types = [e.type if any(m.span for m in e.mentions) else None for e in document.entities]
@@ -157,6 +174,7 @@ class PairBatch(NamedTuple):
     tails: Tensor  # (pairs,)
     pair_ids: Tensor  # (pairs,): into documents x entity pairs
     labels: Tensor  # (pairs, classes)
+    offsets: Tensor  # (pairs, classes): added to the logits
 
     @property
     def windows(self) -> Windows:
@@ -235,11 +253,8 @@ def _collate_entity_pairs(
     entity_pairs, pair_ids = zip(*(unordered_pairs(e.pairs) for e in examples), strict=True)
     slots = round_up(max(map(len, entity_pairs)), SHAPE_STEP)
     pairs = np.concatenate([e.pairs + d * entities for d, e in enumerate(examples)])
-    labels = np.zeros((len(pairs), classes), dtype=bool)
-    first_row = 0
-    for example in examples:
-        labels[first_row + example.facts[:, 0], example.facts[:, 1]] = True
-        first_row += len(example.pairs)
+    labels = np.concatenate([example.labels(classes) for example in examples])
+    offsets = [example.offsets for example in examples if example.offsets is not None]
     padded = [np.pad(ends, ((0, slots - len(ends)), (0, 0))) for ends in entity_pairs]
     return {
         "entity_pairs": np.stack(padded),
@@ -247,4 +262,5 @@ def _collate_entity_pairs(
         "tails": pairs[:, 1].copy(),
         "pair_ids": np.concatenate([rows + d * slots for d, rows in enumerate(pair_ids)]),
         "labels": labels,
+        "offsets": np.concatenate(offsets) if offsets else np.zeros(labels.shape, np.float16),
     }

@@ -27,7 +27,7 @@ from docie_bench.zoo.pairs.base import PairExtractor
 from docie_bench.zoo.pairs.codec import PairBatch, PairExample
 from docie_bench.zoo.pairs.excerpts import Excerpt, Excerpts
 from docie_bench.zoo.pairs.specs import DreeamOptions
-from docie_bench.zoo.parts.batching import Floats, pad, unpack
+from docie_bench.zoo.parts.batching import Floats, Integers, pad, unpack
 from docie_bench.zoo.parts.entity_pairs import PairScores, unordered_pairs
 from docie_bench.zoo.parts.thresholds import tune_shift
 from docie_bench.zoo.system import Omissions
@@ -127,18 +127,31 @@ def pseudo_documents(document: Document, evidence: Evidence) -> Iterator[Excerpt
     return map(excerpts.of_sentences, dict.fromkeys(sets))
 
 
+def _rows_in(pairs: Integers, excerpt: Excerpt, excerpt_pairs: Integers) -> Integers:
+    """For each pair of an excerpt, its row in the whole document's sorted `pairs`, or -1."""
+    size = max(int(pairs.max()), excerpt.entities[-1]) + 1
+    codes = pairs @ [size, 1]
+    wanted = np.asarray(excerpt.entities)[excerpt_pairs] @ [size, 1]
+    return np.where(np.isin(wanted, codes), codes.searchsorted(wanted), -1)
+
+
+def _as_in(whole: PairExample, part: PairExample) -> PairExample:
+    """A pseudo-document with the pairs that its document kept, and with their offsets there."""
+    if whole.offsets is None:
+        return part
+    rows = _rows_in(whole.pairs, part.source, part.pairs)
+    return part._replace(offsets=whole.offsets[rows]).only(rows >= 0)
+
+
 def fuse(
     whole: PairScores, parts: Iterable[tuple[Excerpt, PairScores]], labels: int, shift: float
 ) -> Fused:
     """Add to each margin in the whole document the relation's best margin in the excerpts."""
-    size = int(whole.pairs.max()) + 1
-    row_of = np.full((size, size), len(whole.pairs))  # a spare row, for pairs that it does not have
-    row_of[tuple(whole.pairs.T)] = np.arange(len(whole.pairs))
+    # With a spare last row, for the pairs that the whole document does not have.
     first, second = np.full((2, len(whole.pairs) + 1, labels), -np.inf, dtype=np.float32)
     np.put_along_axis(first[:-1], whole.labels, whole.margins - shift, axis=1)
     for excerpt, scores in parts:
-        pairs = np.asarray(excerpt.entities)[scores.pairs]
-        rows = np.where(pairs.max(axis=1) < size, row_of[tuple(pairs.clip(max=size - 1).T)], -1)
+        rows = _rows_in(whole.pairs, excerpt, scores.pairs)
         np.maximum.at(second, (rows[:, None], scores.labels), scores.margins - shift)
     lower, higher = np.minimum(first, second)[:-1], np.maximum(first, second)[:-1]
     sums = higher + np.where(np.isfinite(lower), lower, np.float32(-_ONE_PASS_PENALTY))
@@ -245,7 +258,7 @@ class Dreeam(PairExtractor):
         document = example.source.document
         excerpts = pseudo_documents(document, output.evidence)
         encoded = (self.codec.example(excerpt, None, Counter()) for excerpt in excerpts)
-        short = [example for example in encoded if len(example.pairs)]
+        short = [part for part in (_as_in(example, e) for e in encoded) if len(part.pairs)]
         second = infer_in_batches(self, self._single_pass, short, [document.id] * len(short))
         parts = ((e.source, found.scores) for e, found in zip(short, second, strict=True))
         return output._replace(fused=fuse(output.scores, parts, len(self.codec.labels), self.shift))

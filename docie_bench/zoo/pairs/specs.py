@@ -17,11 +17,13 @@ from docie_bench.zoo.spec import ModelSpec, Positive, Preset, PresetContext
 _PAPER_ENCODERS = {"en": "FacebookAI/roberta-large", "zh": "hfl/chinese-bert-wwm"}
 _MANY_LABELS = 20
 _INCOMPLETE_LABELS = FOR_INCOMPLETE_LABELS | {
-    "epochs": 4,
+    "epochs": 5,
+    "negative_share": 0.5,  # of the pairs that the first pass keeps, which are about half
     "classifier_width": 512,
     "block_size": 32,
 }
 _ATGL_ALPHA = 16.5  # its authors' choice for Re-DocRED
+_PAIR_RECALL = 0.98
 
 
 class PairOptions(ClassifierOptions, frozen=True, kw_only=True):
@@ -31,11 +33,19 @@ class PairOptions(ClassifierOptions, frozen=True, kw_only=True):
     threshold: Literal["class", "dev"] = "class"
     novelty: bool = False
     """Whether it also predicts if a relation is a novel finding, as BioRED marks."""
+    first_pass: bool = False
+    """Whether a classifier on features gives each pair its first logits, and prunes pairs."""
+    pair_recall: Annotated[float, Meta(ge=0.5, le=1)] = _PAIR_RECALL
+    """The share of the training facts whose pairs the first pass keeps."""
+    lexicon: bool = True
+    """Whether the first pass knows how often the entities' names were related in training."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.loss != "atgl" and self.atgl_alpha != _ATGL_ALPHA:
             raise ValueError("atgl_alpha needs loss=atgl")
+        if not self.first_pass and (self.pair_recall != _PAIR_RECALL or not self.lexicon):
+            raise ValueError("pair_recall and lexicon need first_pass=true")
 
 
 class GadepoOptions(PairOptions, frozen=True, kw_only=True):
@@ -111,6 +121,7 @@ def small(context: PresetContext) -> dict[str, Any]:
         "attention_dropout": 0.0,
         "train_embeddings": False,
         "prior_bias": True,
+        "first_pass": True,
         "threshold": "dev",
         "novelty": context.has_novelty,
     }
@@ -136,8 +147,8 @@ ATLOP = ModelSpec(
     presets={"paper": paper, "base": base, "small": small},
     extractor="docie_bench.zoo.pairs.atlop:Atlop",
     has_candidates=True,
-    structure=("pair_context", "classifier_width", "block_size", "novelty"),
-    decoding=("max_labels", "window"),
+    structure=("pair_context", "classifier_width", "block_size", "novelty", "first_pass"),
+    decoding=("max_labels", "window", "pair_recall"),
 )
 
 GADEPO = replace(
@@ -149,7 +160,7 @@ GADEPO = replace(
     presets={"paper": paper, "base": with_edge_bias(base), "small": with_edge_bias(small)},
     extractor="docie_bench.zoo.pairs.gadepo:Gadepo",
     structure=(*ATLOP.structure, "edge_bias", "initial_gains"),
-    decoding=("max_labels", "window", "max_pair_tokens"),
+    decoding=(*ATLOP.decoding, "max_pair_tokens"),
 )
 
 DREEAM = replace(
@@ -162,5 +173,5 @@ DREEAM = replace(
     extractor="docie_bench.zoo.pairs.dreeam:Dreeam",
     takes_teacher=True,
     structure=(*ATLOP.structure, "layers"),
-    decoding=("max_labels", "window", "fusion"),
+    decoding=(*ATLOP.decoding, "fusion"),
 )

@@ -1,9 +1,8 @@
-"""What the two networks of `spans` share: span vectors, and the lexicon that gives them features.
+"""What the two networks of `spans` share: span vectors, and their features from the lexicon.
 
 Spans form a grid, (words, widths): a span's first word, and its width less 1.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import initialization as init
 
-from docie_bench.zoo.extractor import ExtractorConfig
 from docie_bench.zoo.parts.batching import Floats, Integers
 from docie_bench.zoo.parts.encoder import EncoderNetwork
+from docie_bench.zoo.parts.lexicon import Lexicon
 from docie_bench.zoo.parts.tokenization import NO_STRING, Words, by_width
 
 SHAPE_FEATURES = 6
@@ -53,52 +52,6 @@ class SpanScorer(nn.Module):
         rest = last_words(last, widths) + last_words(inner, widths).cumsum(dim=2) / lengths
         vectors = first[:, :, None] + rest[:, : first.shape[1]] + self.sizes.weight
         return functional.gelu(vectors + self.features(features))
-
-
-class Lexicon(NamedTuple):
-    """Document frequencies in the training split, of every word and every labelled string.
-
-    A document's `labels` are (n, 2): a string's key, and a column of `counts`. Column 1 + r is for
-    a mention of role or type r, and 1 + roles + r for a role filler.
-    """
-
-    keys: Integers
-    """Sorted hashes, not text. Every document has NO_STRING, which thus counts the documents."""
-    counts: Floats
-    """(keys, 1 + 2 x roles). Column 0 counts the documents that have the string at all."""
-
-    @classmethod
-    def fit(cls, documents: Sequence[tuple[Integers, Integers]], roles: int) -> "Lexicon":
-        """Each document is its grid of string keys, and its labels."""
-        known = [np.r_[grid[:, 0], labels[:, 0]] for grid, labels in documents]
-        keys = np.unique(np.concatenate([[NO_STRING], *known]))
-        lexicon = cls(keys, np.zeros((len(keys), 1 + 2 * roles), dtype=np.float32))
-        for grid, labels in documents:
-            strings = np.union1d(grid, [NO_STRING])
-            rows, is_known = lexicon._find(strings)
-            lexicon.counts[rows[is_known]] += lexicon._own_counts(strings, labels)[is_known]
-        return lexicon
-
-    def look_up(self, strings: Integers, labels: Integers | None) -> Floats:
-        """The counts of a document's sorted strings. A training document's own are left out.
-
-        Otherwise it would be told its own labels, and a new document would not.
-        """
-        rows, is_known = self._find(strings)
-        counts = self.counts[rows] * is_known[:, None]
-        if labels is not None:
-            counts -= self._own_counts(strings, labels)
-        return counts.clip(min=0)
-
-    def _find(self, strings: Integers) -> tuple[Integers, Integers]:
-        rows = self.keys.searchsorted(strings).clip(max=len(self.keys) - 1)
-        return rows, self.keys[rows] == strings
-
-    def _own_counts(self, strings: Integers, labels: Integers) -> Floats:
-        counts = np.zeros((len(strings), self.counts.shape[1]), dtype=np.float32)
-        counts[:, 0] = 1
-        counts[strings.searchsorted(labels[:, 0]), labels[:, 1]] = 1
-        return counts
 
 
 class StringFeatures(NamedTuple):
@@ -140,10 +93,6 @@ def word_shapes(words: Words) -> NDArray[np.bool_]:
         for word in set(words.strings)
     }
     return np.array([shapes[word] for word in words.strings])
-
-
-class LexiconConfig(ExtractorConfig):
-    lexicon_size: int = 1
 
 
 class LexiconNetwork(EncoderNetwork):

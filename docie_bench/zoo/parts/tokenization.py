@@ -27,7 +27,7 @@ NO_STRING = 0
 """The key of a span that would run past the end of the text."""
 
 _INSIDE_A_WORD = re.compile(rf"(?<=[^\W_{UNSPACED}])[^\W_{UNSPACED}]")
-_HASH_MULTIPLIER = 1_000_000_007
+HASH_MULTIPLIER = 1_000_000_007
 
 
 def _tokenize(texts: list[str], tokenizer: Any, offsets: bool = False) -> Any:
@@ -150,7 +150,7 @@ class Words:
         """(first word, width less 1): a key that is the same for spans with the same words."""
         keys = by_width(self.keys, widths).astype(np.int64)
         for width in range(1, widths):
-            keys[:, width] += keys[:, width - 1] * _HASH_MULTIPLIER  # wraps around, as a hash may
+            keys[:, width] += keys[:, width - 1] * HASH_MULTIPLIER  # wraps around, as a hash may
         keys[np.arange(len(self))[:, None] + np.arange(widths) >= len(self)] = NO_STRING
         return keys
 

@@ -16,9 +16,9 @@ from torch import Tensor
 from docie_bench.documents import Document, Schema
 from docie_bench.zoo.parts.batching import Floats, Integers
 from docie_bench.zoo.parts.gold_spans import gold_mentions
+from docie_bench.zoo.parts.lexicon import Lexicon
 from docie_bench.zoo.parts.span_scorer import (
     SHAPE_FEATURES,
-    Lexicon,
     StringFeatures,
     string_features,
 )

@@ -11,7 +11,7 @@ from docie_bench.documents import Document, Schema
 from docie_bench.errors import DocieError
 from docie_bench.zoo.hardware import finite
 from docie_bench.zoo.parts.encoder import EncoderExtractor
-from docie_bench.zoo.parts.span_scorer import Lexicon
+from docie_bench.zoo.parts.lexicon import Lexicon
 from docie_bench.zoo.parts.thresholds import tune
 from docie_bench.zoo.parts.tokenization import Words
 from docie_bench.zoo.spans import decoding

@@ -14,10 +14,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from docie_bench.zoo.extractor import ExtractorConfig
 from docie_bench.zoo.parts.batching import unpack
 from docie_bench.zoo.parts.kernels import gather_rows
 from docie_bench.zoo.parts.layers import MASKED_LOGIT, scatter_reduce
-from docie_bench.zoo.parts.span_scorer import LexiconConfig, LexiconNetwork, SpanScorer, last_words
+from docie_bench.zoo.parts.span_scorer import LexiconNetwork, SpanScorer, last_words
 from docie_bench.zoo.spans.batch import SpansBatch, feature_count
 from docie_bench.zoo.spans.specs import SpansOptions
 
@@ -234,12 +235,12 @@ def spans_loss(
     return total / len(is_real)
 
 
-class SpansConfig(LexiconConfig):
+class SpansConfig(ExtractorConfig):
     model_type = "docie-spans"
 
 
 class SpansNetwork(LexiconNetwork):
-    config_class: type[LexiconConfig] = SpansConfig
+    config_class: type[ExtractorConfig] = SpansConfig
     options_class = SpansOptions
     options: SpansOptions
     extra_roles = 0

@@ -14,10 +14,10 @@ from torch.nn import functional
 from transformers import initialization as init
 
 from docie_bench.tasks import task_of
+from docie_bench.zoo.extractor import ExtractorConfig
 from docie_bench.zoo.parts.batching import unpack
 from docie_bench.zoo.parts.kernels import gather_rows
 from docie_bench.zoo.parts.layers import MASKED_LOGIT
-from docie_bench.zoo.parts.span_scorer import LexiconConfig
 from docie_bench.zoo.spans.batch import SpansBatch
 from docie_bench.zoo.spans.events import gold
 from docie_bench.zoo.spans.network import (
@@ -176,7 +176,7 @@ def _signed_bucket(distances: Tensor, buckets: tuple[int, ...]) -> Tensor:
     return len(buckets) + distances.sign() * sizes
 
 
-class EventsConfig(LexiconConfig):
+class EventsConfig(ExtractorConfig):
     model_type = "docie-spans.events"
     model_name: str = "spans"
     min_fillers: int = 1
