@@ -6,16 +6,26 @@ import sys
 import tempfile
 from collections import Counter
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import torch
-from common import build, examples_of, peak_gigabytes, redocred_documents, synthetic_document
+from common import (
+    build,
+    examples_of,
+    fit_first_pass,
+    in_batches,
+    peak_gigabytes,
+    redocred_documents,
+    synthetic_document,
+)
+from msgspec.structs import replace
 from pair_models import SMALL
 from timing import network_clock, profile, take_turns
 from transformers import AutoModel
 
 import docie_bench
-from docie_bench import Extractor
+from docie_bench import Entity, Extractor
 from docie_bench.adapters.benchmark import DATASETS
 from docie_bench.adapters.formats.plain import plain_record
 from docie_bench.files.writing import json_lines
@@ -50,9 +60,23 @@ def overhead(_):
     )
 
 
-def one_crowded_document(model):
-    extractor, _ = build(model, "redocred", SMALL)
-    document, clock = synthetic_document(0, 3000, 150), network_clock()
+def crowded_document():
+    """3,000 words in sentences of 25, and 150 entities with the types of real documents' ones."""
+    document = synthetic_document(0, 3000, 150)
+    types = (entity.type for real in redocred_documents(20)[1] for entity in real.entities)
+    entities = (
+        Entity(tuple(replace(mention, type=kind) for mention in entity.mentions))
+        for entity, kind in zip(document.entities, types, strict=False)
+    )
+    sentences = tuple(in_batches(document.tokens, 25))
+    return replace(document, sentences=sentences, entities=tuple(entities))
+
+
+def one_crowded_document(model, first_pass):
+    extractor, _ = build(model, "redocred", SMALL, first_pass=first_pass == "True")
+    if extractor.first_pass:
+        fit_first_pass(extractor)
+    document, clock = crowded_document(), network_clock()
     start = clock()
     shares = profile(lambda: extractor.predict([document]))
     print(f"{peak_gigabytes():.2f} GB, {clock() - start:.1f} s ({shares})")
@@ -60,10 +84,9 @@ def one_crowded_document(model):
 
 def entities(_):
     """A document of 3,000 words and 150 entities, on the small encoder."""
-    for model in ("atlop", "gadepo"):
-        print(
-            f"{model}, 3,000 words and 150 entities: {in_new_process(one_crowded_document, model)}"
-        )
+    for model, first_pass in product(("atlop", "gadepo"), (False, True)):
+        cost = in_new_process(one_crowded_document, model, first_pass)
+        print(f"{model}, {first_pass=}, 3,000 words and 150 entities: {cost}")
 
 
 def predict_file(model, path):

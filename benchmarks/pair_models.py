@@ -4,7 +4,7 @@ import argparse
 import copy
 
 import torch
-from common import build, encoder_folder, redocred_documents
+from common import build, encoder_folder, fit_first_pass, redocred_documents
 from msgspec.structs import replace
 from tabulate import tabulate
 from timing import network_clock, profile, take_turns
@@ -27,6 +27,8 @@ class Workloads:
         self.extractor, self.recipe = build(
             model, "redocred", encoder, preset, precision, **changes
         )
+        if self.extractor.first_pass:
+            fit_first_pass(self.extractor)
         if self.extractor.hardware.device == "cuda":  # as in a run
             budget = Plan(model, "demo", preset=preset).recipe_on("cuda").token_budget
             self.recipe = replace(self.recipe, token_budget=budget)
@@ -66,6 +68,7 @@ def parse_arguments():
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--models", nargs="+", default=["atlop", "gadepo"])
     parser.add_argument("--kapipe", action="store_true", help="see `make bench-peer`")
+    parser.add_argument("--first-pass", action="store_true", help="also time each model with it")
     parser.add_argument("--documents", type=int, default=120 if torch.cuda.is_available() else 8)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--profile", action="store_true", help="also say where the time goes")
@@ -83,6 +86,8 @@ def main():
     changes = {"optimizer": "adamw", "classifier_width": width} if arguments.kapipe else {}
     setup = arguments.encoder, documents, arguments.preset, arguments.precision
     ours = {model: Workloads(model, *setup, **changes) for model in arguments.models}
+    for model in arguments.models if arguments.first_pass else ():
+        ours[f"{model}, first pass"] = Workloads(model, *setup, first_pass=True, **changes)
     systems = dict(ours)
     if arguments.kapipe:
         from kapipe_atlop import KapipeWorkloads

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 
 NULL_NAME = "«null»"
@@ -25,6 +25,17 @@ _ASCII_PUNCTUATION = str.maketrans(
     dict.fromkeys("\u2018\u2019", "'")
     | dict.fromkeys("\u201c\u201d", '"')
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+)
+# Names that taggers and corpora have for one entity type, in lower case and without separators.
+_TYPE_SYNONYMS = (
+    {"chemical", "chemicalentity", "simplechemical", "chem", "drug"},
+    {"disease", "diseaseorphenotypicfeature", "diseasedisorder"},
+    {"gene", "geneorgeneproduct", "geneprotein", "protein"},
+    {"variant", "sequencevariant", "mutation", "dnamutation", "proteinmutation", "snp"},
+    {"species", "organismtaxon", "organism", "taxon"},
+    {"per", "person"},
+    {"org", "organisation", "organization"},
+    {"loc", "location", "gpe"},
 )
 
 
@@ -62,6 +73,21 @@ def is_null_concept(concept: str) -> bool:
 def alphanumeric(text: str) -> str:
     """What is left of a text after any tokeniser has lower-cased, split and joined it."""
     return _NOT_ALPHANUMERIC.sub("", unicodedata.normalize("NFKD", text).casefold())
+
+
+def type_spellings(kind: str) -> set[str]:
+    """An entity type's usual names, as `alphanumeric` gives them."""
+    name = alphanumeric(kind)
+    return next((names for names in _TYPE_SYNONYMS if name in names), {name})
+
+
+def same_type(kind: str, known: Collection[str]) -> str:
+    """The known entity type, if exactly one means the same. Otherwise `kind` itself."""
+    for spellings in () if kind in known else ({alphanumeric(kind)}, type_spellings(kind)):
+        same = [name for name in known if alphanumeric(name) in spellings]
+        if len(same) == 1:
+            return same[0]
+    return kind
 
 
 class Labels:

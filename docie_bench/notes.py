@@ -484,6 +484,11 @@ class RunNote(Kind):
         "The confidences are not calibrated, so they are not probabilities. The dev split gave "
         "{right:,} right and {wrong:,} wrong predictions, and calibration needs {needed} of each."
     )
+    EVENTS_NOT_CALIBRATED = (
+        "The confidences of whole events are not calibrated, though their fillers' are. The dev "
+        "split gave {right:,} right and {wrong:,} wrong events, and calibration needs {needed} of "
+        "each."
+    )
     FLAT_LOSS = (
         "The training loss did not fall: it was {second:.3g} in the second epoch and {last:.3g} in "
         "the last. Lower learning_rate with --set, and check that the labels follow from the text."

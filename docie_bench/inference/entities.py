@@ -13,7 +13,7 @@ from docie_bench.documents import Document, Entity, Mention, Schema
 from docie_bench.errors import DocieError, quote
 from docie_bench.inference.models import Model, is_loaded
 from docie_bench.metrics.source import checked_path
-from docie_bench.names import alphanumeric
+from docie_bench.names import alphanumeric, same_type, type_spellings
 from docie_bench.notes import ModelNote
 from docie_bench.tasks import task_of
 from docie_bench.zoo.saved import TYPE_PREFIX, SavedModel, public_name
@@ -21,24 +21,8 @@ from docie_bench.zoo.system import Omissions, System
 
 DEFAULT_NER = "dslim/bert-base-NER"
 
-# Names that taggers and corpora have for one entity type, in lower case and without separators.
-_SYNONYMS = (
-    {"chemical", "chemicalentity", "simplechemical", "chem", "drug"},
-    {"disease", "diseaseorphenotypicfeature", "diseasedisorder"},
-    {"gene", "geneorgeneproduct", "geneprotein", "protein"},
-    {"variant", "sequencevariant", "mutation", "dnamutation", "proteinmutation", "snp"},
-    {"species", "organismtaxon", "organism", "taxon"},
-    {"per", "person"},
-    {"org", "organisation", "organization"},
-    {"loc", "location", "gpe"},
-)
 # Taggers of names seldom mark these, and a model still finds its facts between names.
 _VALUES = {"time", "tim", "date", "dat", "num", "number", "money", "mon", "percent", ""}
-
-
-def _spellings(kind: str) -> set[str]:
-    name = alphanumeric(kind)
-    return next((names for names in _SYNONYMS if name in names), {name})
 
 
 def _listed(names: Collection[str]) -> str:
@@ -57,12 +41,7 @@ class EntityTypes:
         self._never_found: set[str] = set()
 
     def _name(self, kind: str) -> str:
-        """The model's name for it, if exactly one means the same."""
-        for spellings in ({alphanumeric(kind)}, _spellings(kind)):
-            same = [wanted for wanted in self._wanted if alphanumeric(wanted) in spellings]
-            if kind not in self._wanted and len(same) == 1:
-                return same[0]
-        return kind
+        return same_type(kind, self._wanted)
 
     def renamed(self, document: Document) -> Document:
         if all(self._name(kind) == kind for kind in {e.type for e in document.entities}):
@@ -112,7 +91,7 @@ class EntityTypes:
                 "Give the entities in the input, or an --ner that finds these types."
             )
         learnt = self._wanted or set(filter(None, self._schema.entity_types))
-        found = {spelling for kind in kinds for spelling in _spellings(kind)}
+        found = {spelling for kind in kinds for spelling in type_spellings(kind)}
         lacking = {kind for kind in learnt if alphanumeric(kind) not in found}
         lacks_names = not _VALUES.issuperset(map(alphanumeric, lacking))
         if lacking and any(kinds) and (lacking == learnt or (is_default and lacks_names)):

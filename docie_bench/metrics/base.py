@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -50,6 +52,19 @@ class Finding(Struct, frozen=True, gc=False):
     """For a wrong relation or role, the labels that the gold has in its place."""
     spans: tuple[Span | None, ...] = ()
     """For an event's argument, the tokens of its trigger and its own. None if not in the text."""
+
+
+def running_counts(outcomes: Iterable[tuple[float, bool]]) -> Iterator[tuple[float, int, int]]:
+    """From the highest confidence down: it, and the right and all predictions that reach it.
+
+    Args:
+        outcomes: Each prediction's confidence, and whether it is right.
+    """
+    right = predicted = 0
+    for threshold, tied in groupby(sorted(outcomes, reverse=True), key=itemgetter(0)):
+        are_right = [is_right for _, is_right in tied]
+        right, predicted = right + sum(are_right), predicted + len(are_right)
+        yield threshold, right, predicted
 
 
 class Tally(Struct, kw_only=True):

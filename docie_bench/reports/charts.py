@@ -9,13 +9,12 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import accumulate, combinations, groupby, zip_longest
-from operator import itemgetter
+from itertools import accumulate, combinations, pairwise, zip_longest
 from typing import NamedTuple
 
 from docie_bench.documents import Document, Schema
 from docie_bench.metrics import METRICS
-from docie_bench.metrics.base import GOLD_KINDS, Finding, matched_prf, ratio
+from docie_bench.metrics.base import GOLD_KINDS, Finding, matched_prf, ratio, running_counts
 from docie_bench.metrics.muc.events import normalise
 from docie_bench.notes import ReportNote
 from docie_bench.reports.findings import (
@@ -250,14 +249,10 @@ class Calibration(NamedTuple):
 
 def curve(outcomes: Iterable[Outcome], gold: int) -> Curve:
     """Equal confidences pass a threshold together, so the order of the file changes nothing."""
-    points, gains, right, predicted = [], [], 0, 0
-    for _, tied in groupby(sorted(outcomes, reverse=True), key=itemgetter(0)):
-        are_right = [is_right for _, is_right in tied]
-        right += sum(are_right)
-        predicted += len(are_right)
-        points.append((ratio(right, gold), right / predicted))
-        gains.append(sum(are_right) * right / predicted)
-    return Curve(points, ratio(math.fsum(gains), gold))
+    points = [(ratio(right, gold), right / kept) for _, right, kept in running_counts(outcomes)]
+    steps = pairwise([(0.0, 0.0), *points])
+    gains = ((recall - before) * precision for (before, _), (recall, precision) in steps)
+    return Curve(points, math.fsum(gains))
 
 
 def calibration(outcomes: Sequence[Outcome]) -> Calibration | None:

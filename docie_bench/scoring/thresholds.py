@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cache
-from itertools import groupby
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from docie_bench.adapters.splits import Split, SplitRef
 from docie_bench.errors import DocieError, quote
-from docie_bench.metrics.base import GOLD_KINDS, Finding, Metric, ratio
+from docie_bench.metrics.base import GOLD_KINDS, Finding, Metric, ratio, running_counts
 from docie_bench.runs.layout import DEV_FOLDER, run_of
 from docie_bench.runs.leakage import shared_documents, text_fingerprints
 from docie_bench.scoring.results import Result
@@ -105,12 +104,8 @@ def _sweep(findings: Sequence[Finding]) -> float:
     """Every threshold in one pass. Of equally good ones, the highest."""
     gold = sum(finding.kind in GOLD_KINDS for finding in findings)
     ranked = [(f.confidence, f.kind == "right") for f in findings if f.confidence is not None]
-    scores, correct, predicted = [], 0, 0
-    for threshold, tied in groupby(sorted(ranked, reverse=True), key=lambda pair: pair[0]):
-        are_right = [is_right for _, is_right in tied]
-        correct, predicted = correct + sum(are_right), predicted + len(are_right)
-        scores.append((ratio(correct, predicted + gold), threshold))
-    return max(scores)[1]
+    counts = running_counts(ranked)
+    return max((ratio(right, kept + gold), threshold) for threshold, right, kept in counts)[1]
 
 
 def _search(descending: Sequence[float], score: Callable[[float], float]) -> float:

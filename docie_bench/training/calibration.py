@@ -1,14 +1,18 @@
 """The last step of training: calibrating the model's confidences on dev."""
 
 import logging
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 from msgspec.structs import replace
 
-from docie_bench.documents import Document
-from docie_bench.metrics.base import GOLD_KINDS, f_score
-from docie_bench.notes import RunNote
+from docie_bench.documents import Document, Schema, Span, Template
+from docie_bench.metrics.base import GOLD_KINDS, f_score, running_counts
+from docie_bench.metrics.muc.events import normalise
+from docie_bench.notes import Kind, RunNote
 from docie_bench.scoring.scorer import Scorer
+from docie_bench.tasks import task_of
 from docie_bench.zoo.parts import calibration
 from docie_bench.zoo.parts.calibration import MIN_OUTCOMES, Calibration, CurvePoint, Outcome
 
@@ -32,11 +36,8 @@ def calibrate(
         for finding in findings
         if finding.confidence is not None
     ]
-    right = sum(outcome.is_right for outcome in outcomes)
-    wrong = len(outcomes) - right
-    if min(right, wrong) < MIN_OUTCOMES:
-        note = RunNote.NOT_CALIBRATED(right=right, wrong=wrong, needed=MIN_OUTCOMES)
-        return None, [note] if outcomes else []
+    if not _are_enough(outcomes):
+        return None, _too_few(RunNote.NOT_CALIBRATED, outcomes)
     gold = sum(finding.kind in GOLD_KINDS for finding in findings)
     logger.info(f"Confidences are calibrated on {len(outcomes):,} dev predictions.")
     if chooses_threshold:
@@ -45,13 +46,75 @@ def calibrate(
         if best and f_score(best.precision, best.recall) > _uncalibrated_f1(outcomes, gold):
             logger.info(f"A relation is predicted from a confidence of {best.threshold:.2f} up.")
             return replace(fitted, threshold=best.threshold), []
-    return _with_curve(outcomes, gold, by_label=False), []
+    fitted = _with_curve(outcomes, gold, by_label=False)
+    schema = scorer.benchmark.schema
+    if not task_of(schema).has_template_types:
+        return fitted, []
+    documents = zip(predicted, scorer.split.documents, strict=True)
+    events = [outcome for pair in documents for outcome in event_outcomes(*pair, schema)]
+    if not _are_enough(events):
+        return fitted, _too_few(RunNote.EVENTS_NOT_CALIBRATED, events)
+    return replace(fitted, events=calibration.fit(events, by_label=False)), []
+
+
+def _are_enough(outcomes: Sequence[Outcome]) -> bool:
+    right = sum(outcome.is_right for outcome in outcomes)
+    return min(right, len(outcomes) - right) >= MIN_OUTCOMES
+
+
+def _too_few(note: Kind, outcomes: Sequence[Outcome]) -> list[str]:
+    right = sum(outcome.is_right for outcome in outcomes)
+    return [note(right=right, wrong=len(outcomes) - right, needed=MIN_OUTCOMES)] if outcomes else []
+
+
+def event_outcomes(predicted: Document, gold: Document, schema: Schema) -> Iterator[Outcome]:
+    """An event is right if a gold event has its type and trigger, and exactly its fillers."""
+
+    def trigger(document: Document, event: Template) -> Span | None:
+        return document.character_spans([event.trigger])[0] if event.trigger else None
+
+    def names(document: Document, event: Template, role: str) -> list[set[str]]:
+        fillers = (document.entities[position] for position in event.slots.get(role, ()))
+        return [{normalise(mention.name) for mention in filler.mentions} for filler in fillers]
+
+    def has_fillers_of(event: Template, wanted: Template, role: str) -> bool:
+        found, true = names(predicted, event, role), names(gold, wanted, role)
+        matches = [[filler <= entity for entity in true] for filler in found]
+        columns = zip(*matches, strict=True)
+        return len(found) == len(true) and all(map(any, matches)) and all(map(any, columns))
+
+    unmatched = [(trigger(gold, wanted), wanted) for wanted in gold.templates or ()]
+    events = ((e.confidence, e) for e in predicted.templates or () if e.confidence is not None)
+    for confidence, event in sorted(events, key=itemgetter(0), reverse=True):
+        own_trigger = trigger(predicted, event)
+        equal = [
+            number
+            for number, (span, wanted) in enumerate(unmatched)
+            if span == own_trigger
+            and event.type in schema.types_of(wanted)
+            and all(has_fillers_of(event, wanted, role) for role in schema.labels)
+        ]
+        if equal:
+            del unmatched[equal[0]]
+        yield Outcome(event.type, confidence, bool(equal))
 
 
 def _with_curve(outcomes: Sequence[Outcome], gold: int, by_label: bool) -> Calibration:
     fitted = calibration.fit(outcomes, by_label)
     scaled = [o._replace(confidence=fitted.probability(o.confidence, o.label)) for o in outcomes]
-    return replace(fitted, curve=calibration.precision_recall(scaled, gold))
+    return replace(fitted, curve=precision_recall(scaled, gold))
+
+
+def precision_recall(outcomes: Sequence[Outcome], gold: int) -> list[CurvePoint]:
+    """At each hundredth that keeps enough predictions for a precision to mean something."""
+    rising = list(running_counts((o.confidence, o.is_right) for o in outcomes))[::-1]
+    points = []
+    for threshold in (hundredths / 100 for hundredths in range(1, 100)):
+        first = bisect_left(rising, threshold, key=itemgetter(0))
+        _, right, kept = rising[first] if first < len(rising) else (threshold, 0, 0)
+        if kept >= MIN_OUTCOMES:
+            points.append(CurvePoint(threshold, round(right / kept, 4), round(right / gold, 4)))
+    return points
 
 
 def _uncalibrated_f1(outcomes: Sequence[Outcome], gold: int) -> float:

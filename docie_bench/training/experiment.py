@@ -3,7 +3,6 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +14,6 @@ from transformers import set_seed
 
 from docie_bench.documents import Document
 from docie_bench.errors import DocieError
-from docie_bench.inference.sharing import gather_documents
 from docie_bench.notes import RunNote
 from docie_bench.runs import processes
 from docie_bench.runs.folder import RunFolder
@@ -24,50 +22,23 @@ from docie_bench.training.batches import BatchSampler
 from docie_bench.training.calibration import calibrate
 from docie_bench.training.checkpoints import Checkpoints, Progress
 from docie_bench.training.completion import Completion
+from docie_bench.training.int8 import int8_pays
 from docie_bench.training.outcome import finish, flat_loss, run_record, too_short, write_predictions
 from docie_bench.training.plan import Plan
 from docie_bench.training.recipe import RunOptions
+from docie_bench.training.shared_predictor import SharedPredictor
 from docie_bench.training.trainer import Trainer
 from docie_bench.zoo import pretrained
 from docie_bench.zoo.extractor import Extractor
 from docie_bench.zoo.hardware import Hardware, needing_memory
-from docie_bench.zoo.harness import Predictor, copy_for_training, move_to
+from docie_bench.zoo.harness import copy_for_training, move_to
 from docie_bench.zoo.parts.thresholds import describe_thresholds
-from docie_bench.zoo.quantization import encoder_width, quantize
 from docie_bench.zoo.saved import SavedModel, public_name
 from docie_bench.zoo.system import Omissions
 
 logger = logging.getLogger(__name__)
 
 _SMALL_PRESET_ADVICE = " The {} preset is slow on a CPU: for a quick run, try --preset small."
-_INT8_MAX_LOSS, _INT8_MIN_SPEEDUP = 0.5, 1.1
-_INT8_MIN_DOCUMENTS = 30  # fewer say little about half a point of F1
-_INT8_MIN_WIDTH = 256  # narrower layers gain nothing
-
-
-class SharedPredictor:
-    """A `Predictor` for each process's share of some documents."""
-
-    def __init__(self, extractor: Extractor[Any], documents: Sequence[Document]) -> None:
-        def encode() -> Omissions:
-            omissions: Omissions = Counter()
-            share = documents[processes.rank() :: processes.world_size()]
-            self.own = Predictor(extractor, share, omissions)
-            return omissions
-
-        self.encoding_omissions: Omissions = sum(processes.gather(encode), Counter())
-        own_tokens = sum(extractor.size(e) for examples in self.own.examples for e in examples)
-        self.tokens = sum(processes.gather(lambda: own_tokens))
-        self.seconds = 0.0
-        """Of the latest pass."""
-
-    def infer(self) -> None:
-        start = time.perf_counter()
-        processes.gather(lambda: self.own.infer(progress=processes.is_main()))
-        self.seconds = processes.on_main(lambda: time.perf_counter() - start)
-
-    def decode(self, omissions: Omissions) -> list[Document]:
-        return gather_documents(self.own.decode, omissions)
 
 
 def run_experiment(plan: Plan, seed: int, folder: RunFolder, options: RunOptions) -> Result:
@@ -109,9 +80,8 @@ def run_experiment(plan: Plan, seed: int, folder: RunFolder, options: RunOptions
             extractor.thresholds |= progress.thresholds
             evaluate = partial(_calibrated_scores, plan, dev)
             with pretrained.quiet(), needing_memory("the weights and the optimiser"):
-                dev_size = len(plan.data.documents("dev"))
                 trainer = Trainer(
-                    sampler, evaluate, progress, checkpoints, folder, options, dev_size
+                    sampler, evaluate, progress, checkpoints, folder, options, dev.size
                 )
                 tracked = {"model": plan.model.name, "seed": seed, **settings}
                 trainer.train(tracked, advice, (dev.tokens, test.tokens))
@@ -129,7 +99,8 @@ def run_experiment(plan: Plan, seed: int, folder: RunFolder, options: RunOptions
         test.infer()
         predicted = _predict(plan, test, omissions["test"], folder.path, options)
         seconds = progress.seconds + time.monotonic() - started
-        _check_int8(plan, dev, folder)
+        in_int8 = int8_pays(dev, lambda: 100 * fmean(_dev_scores(plan, dev, Counter()).values()))
+        processes.on_main(lambda: SavedModel(folder.model).update_config(predicts_in_int8=in_int8))
         record = run_record(plan, seed, {"train": sampler.omissions, **omissions}, seconds)
         record = replace(
             record,
@@ -224,36 +195,6 @@ def _calibrate_confidences(plan: Plan, dev: SharedPredictor, folder: RunFolder) 
     tuned = {"thresholds": extractor.thresholds, "calibration": extractor.calibration}
     processes.on_main(lambda: SavedModel(folder.model).update_config(**tuned))
     return notes
-
-
-def _check_int8(plan: Plan, dev: SharedPredictor, folder: RunFolder) -> None:
-    """Make int8 the default of `predict` if it is quicker on dev, and nearly as good.
-
-    This quantizes the model, and so comes after all predictions that are scored.
-    """
-
-    def dev_f1() -> float:
-        return 100 * fmean(_dev_scores(plan, dev, Counter()).values())
-
-    extractor = dev.own.extractor
-    is_worth_trying = (
-        extractor.hardware.device == "cpu"
-        and encoder_width(extractor) >= _INT8_MIN_WIDTH
-        and len(plan.data.documents("dev")) >= _INT8_MIN_DOCUMENTS
-    )
-    is_default = False
-    if is_worth_trying and (full_f1 := dev_f1()):
-        full_seconds = dev.seconds
-        quantize(extractor)
-        dev.infer()
-        f1, speedup = dev_f1(), full_seconds / dev.seconds
-        is_default = full_f1 - f1 < _INT8_MAX_LOSS and speedup >= _INT8_MIN_SPEEDUP
-        verdict = "will use int8 on a CPU" if is_default else "stays in full precision"
-        logger.info(
-            f"In int8, dev F1 is {f1:.2f} instead of {full_f1:.2f}, at {speedup:.2f} times the "
-            f"speed. So `predict` {verdict}."
-        )
-    processes.on_main(lambda: SavedModel(folder.model).update_config(predicts_in_int8=is_default))
 
 
 def _predict(

@@ -12,6 +12,7 @@ import docie_bench
 from docie_bench import DocieError, Extractor
 from docie_bench.documents import Document, Entity, Mention, Schema, Template
 from docie_bench.notes import ModelNote, RunNote
+from docie_bench.training.calibration import event_outcomes, precision_recall
 from docie_bench.training.outcome import flat_loss
 from docie_bench.zoo.parts import calibration
 from docie_bench.zoo.parts.calibration import Calibration, Outcome
@@ -31,7 +32,7 @@ def test_the_fit_recovers_the_slope_and_each_labels_offset():
 
 def test_the_curve_stops_where_too_few_predictions_are_left():
     outcomes = [Outcome("", 0.2, False)] * 30 + [Outcome("", 0.6, True)] * 20
-    curve = calibration.precision_recall([*outcomes, Outcome("", 0.9, False)], gold=40)
+    curve = precision_recall([*outcomes, Outcome("", 0.9, False)], gold=40)
     assert curve[0] == (0.01, round(20 / 51, 4), 0.5)
     assert curve[-1] == (0.6, round(20 / 21, 4), 0.5)
 
@@ -46,7 +47,37 @@ def test_fillers_are_calibrated_and_cut_with_their_mentions():
     scaled = calibrated(document, schema, Calibration(slope=0.5, intercept=0))
     assert [entity.confidence for entity in scaled.entities] == [0.75, 0.5]
     kept = replace(both, slots={"Buyer": (0,)}, mentions={"Buyer": (sure,)})
-    assert above(scaled, schema, 0.6).templates == (kept,)
+    assert above(scaled, schema, 0.6) == replace(
+        scaled, entities=scaled.entities[:1], templates=(kept,)
+    )
+    with_events = Calibration(slope=1, intercept=0, events=Calibration(slope=0.5, intercept=0))
+    events = calibrated(document, schema, with_events).templates
+    assert [event.confidence for event in events] == [0.6667, 0.3333]
+
+
+def test_a_threshold_leaves_no_loose_entities_of_the_tuples_that_it_drops():
+    entities = tuple(Entity((Mention(name, None),)) for name in "abc")
+    tuples = Template({"x": (0,), "y": (2,)}, "", 0.2), Template({"x": (1,), "y": (2,)}, "", 0.9)
+    document = Document("d", (), entities, templates=tuples)
+    kept = above(document, Schema("tuples", {"x": "x", "y": "y"}), 0.5)
+    assert kept.entities == entities[1:]
+    assert kept.templates == (Template({"x": (0,), "y": (1,)}, "", 0.9),)
+
+
+def test_an_event_is_right_once_and_only_with_exactly_its_fillers():
+    schema = Schema("templates", {"Buyer": "Buyer", "Price": "Price"}, template_types=("a", "b"))
+    names = ("Orvel", "the firm"), ("Brask",), ("$5",), ("The Firm",)
+    entities = tuple(Entity(tuple(Mention(name, None) for name in own)) for own in names)
+    gold = Document("d", (), entities, templates=(Template({"Buyer": (0, 1), "Price": (2,)}, "a"),))
+    events = (
+        Template({"Buyer": (1, 3), "Price": (2,)}, "a", 0.1),  # the same event again
+        Template({"Buyer": (3, 1), "Price": (2,)}, "a", 0.2),
+        Template({"Buyer": (0, 3), "Price": (2,)}, "a", 0.3),  # one buyer twice
+        Template({"Buyer": (0, 1), "Price": (2,)}, "b", 0.4),
+        Template({"Buyer": (0, 1)}, "a", 0.5),
+    )
+    outcomes = event_outcomes(replace(gold, templates=events), gold, schema)
+    assert [outcome.confidence for outcome in outcomes if outcome.is_right] == [0.2]
 
 
 @pytest.fixture(scope="module")

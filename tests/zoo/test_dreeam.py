@@ -107,9 +107,9 @@ def test_it_memorises_and_its_evidence_reaches_files_and_rows(runs, tmp_path):
     options = {"precision": "fp32", "output": tmp_path / "p.json"}
     result = docie_bench.evaluate(runs["dreeam"], "demo", "train[:4]", **options)
     assert docie_bench.Result.load(runs["dreeam"]).run.epochs[-1]["f1"] == 1  # without fusion
-    # Fusion also reads excerpts, which the model has not memorised. It may lose a few facts there,
-    # but it invents none.
-    assert result.scores["precision"] == 1 and result.scores["recall"] > 0.9
+    # Fusion also reads excerpts, which the model has not memorised. Its threshold has the best F1,
+    # which may be had by losing a few facts or by adding a few.
+    assert result.scores["precision"] > 0.9 and result.scores["recall"] > 0.9
     assert result.scores["evidence_f1"] > 0.6
     assert "cut" in Extractor.from_pretrained(runs["dreeam"]).thresholds
     docie_bench.export("demo", "train[:4]", tmp_path / "in.jsonl")

@@ -22,7 +22,7 @@ def examples_of(extractor, documents=TRAIN):
 
 
 def test_a_new_classifier_starts_at_each_relations_log_odds(encoders):
-    extractor, _ = build("atlop", encoders["bert"])
+    extractor, _ = build("atlop", encoders["bert"], first_pass=False)
     examples = examples_of(extractor)
     extractor.begin_training(examples)
     pairs = sum(len(example.pairs) for example in examples)

@@ -12,7 +12,7 @@ from torch import nn
 
 import docie_bench
 from docie_bench import DocieError, Extractor
-from docie_bench.training import experiment
+from docie_bench.training import experiment, int8, shared_predictor
 from docie_bench.zoo.quantization import Int8Linear
 from docie_bench.zoo.saved import SavedModel
 
@@ -83,13 +83,11 @@ def test_a_run_chooses_int8_if_it_is_quicker_and_loses_under_half_a_point(
 ):
     """The scores and times are made up: 60 F1 and 2 seconds in full precision."""
     now = count()
-    clock = SimpleNamespace(
-        monotonic=lambda: 0, perf_counter=lambda: next(now) % 2 * (seconds if int8_calls else 2)
-    )
-    monkeypatch.setattr(experiment, "time", clock)
+    clock = SimpleNamespace(perf_counter=lambda: next(now) % 2 * (seconds if int8_calls else 2))
+    monkeypatch.setattr(shared_predictor, "time", clock)
     monkeypatch.setattr(experiment, "_dev_scores", lambda *_: {"f1": f1 if int8_calls else 0.6})
-    monkeypatch.setattr(experiment, "_INT8_MIN_WIDTH", 32)
-    monkeypatch.setattr(experiment, "_INT8_MIN_DOCUMENTS", 1)
+    monkeypatch.setattr(int8, "_MIN_WIDTH", 32)
+    monkeypatch.setattr(int8, "_MIN_DOCUMENTS", 1)
     settings = {"encoder": encoders["bert"], "epochs": 1, "classifier_width": 64}
     splits = {"train": "train[:2]", "dev": "dev[:1]", "test": "test[:1]"}
     docie_bench.run(

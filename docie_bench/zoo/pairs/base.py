@@ -23,7 +23,7 @@ from docie_bench.zoo.parts.pair_classifier import (
     global_threshold_loss,
     novelty_loss,
 )
-from docie_bench.zoo.parts.passages import most_confident
+from docie_bench.zoo.parts.passages import distinct_relations
 from docie_bench.zoo.parts.thresholds import tune_shift
 from docie_bench.zoo.system import Omissions
 
@@ -133,15 +133,13 @@ class PairExtractor(EncoderExtractor[PairExample]):
 
     def encode(self, document: Document, omissions: Omissions) -> list[PairExample]:
         examples = self.codec.encode(document, omissions)
-        if not (self.first_pass and examples):
+        if not (self.first_pass and self.first_pass.is_fitted and examples):
             return examples
         reason = "entity(ies) had a type that the model has not learnt, and were read without one"
         omissions[reason] += self.first_pass.count_unknown_types(document)
         kept = self.first_pass.apply((document, examples), self.options.pair_recall)
         before, after = (sum(map(self.codec.count_facts, own)) for own in (examples, kept))
-        omissions["relation(s) were not learnt, as pair_recall pruned their pairs"] += (
-            before - after
-        )
+        omissions["relation(s) were not learnt, as pair_recall prunes them"] += before - after
         return kept
 
     def relabel(self, config: Any) -> Any:
@@ -203,7 +201,7 @@ class PairExtractor(EncoderExtractor[PairExample]):
             for example, output in zip(examples, outputs, strict=True)
             for relation in self.relations_in(example, output)
         ]
-        return replace(document, relations=most_confident(found, self.schema))
+        return replace(document, relations=distinct_relations(found, self.schema))
 
     def calibrate(self, dev_score: Callable[[], float]) -> None:
         """With threshold=dev, by how much a relation has to outscore the threshold class."""

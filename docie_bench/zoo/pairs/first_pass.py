@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from docie_bench.documents import Document
+from docie_bench.names import same_type
 from docie_bench.zoo.pairs.codec import PairExample
 from docie_bench.zoo.pairs.features import LAYOUT_FEATURES, NAME_FEATURES, Layout, Names
 from docie_bench.zoo.parts.batching import Integers
@@ -25,11 +26,11 @@ from docie_bench.zoo.parts.pair_classifier import adaptive_threshold_loss
 
 MIN_DOCUMENTS = 200
 """With fewer that have a fact, the training recall overstates that on new text: none is pruned."""
-_MAX_TYPES = 63
+_MAX_TYPES = 63  # the most frequent ones, and a rarer one counts as unknown
 _WIDTH = 64
 _PERCENTILES = np.linspace(0, 1, 101)
 _MAX_PAIRS = 500_000  # to fit on
-_STEPS, _BATCH_SIZE, _LEARNING_RATE = 600, 1024, 0.01
+_MAX_EPOCHS, _MAX_STEPS, _BATCH_SIZE, _LEARNING_RATE = 100, 600, 1024, 0.01
 _PENALTY = 15.0  # on the squared weights, against the loss summed over all pairs
 _UNTYPED_EVERY = 10  # one document in so many is fitted without its types, as users may give none
 
@@ -71,6 +72,10 @@ class FirstPass:
         self.config = config
         self.schema = config.read_schema()
 
+    @property
+    def is_fitted(self) -> bool:
+        return self.config.entity_types is not None
+
     def apply(self, encoded: Encoded, recall: float) -> list[PairExample]:
         """The examples with their `offsets`, and with enough pairs for that recall in training."""
         cut = -np.inf
@@ -87,12 +92,11 @@ class FirstPass:
 
     def count_unknown_types(self, document: Document) -> int:
         """Its entities whose type training did not have, if that had several."""
-        known = self.config.entity_types or ()
-        return sum(e.type not in known for e in document.entities) if len(known) > 1 else 0
+        return int((self._types(document) == 0).sum()) if len(self.config.entity_types) > 1 else 0
 
     def fit(self, documents: Sequence[Encoded], has_lexicon: bool, negative_share: float) -> None:
         """Learn from labelled documents. A fitted network goes on from its weights."""
-        is_new = self.config.entity_types is None
+        is_new = not self.is_fitted
         types = Counter(entity.type for document, _ in documents for entity in document.entities)
         known = [*(self.config.entity_types or ()), *(name for name, _ in types.most_common())]
         self.config.entity_types = list(dict.fromkeys(known))[:_MAX_TYPES]
@@ -123,15 +127,19 @@ class FirstPass:
         """The classes that are relations. The one for novelty is left to the text."""
         return slice(1, 1 + len(self.schema.labels))
 
+    def _types(self, document: Document) -> Integers:
+        """Each entity's type as a number, under any of its usual names. An unknown one is 0."""
+        numbers = {name: number for number, name in enumerate(self.config.entity_types, start=1)}
+        return np.array([numbers.get(same_type(e.type, numbers), 0) for e in document.entities])
+
     def _inputs(self, encoded: Encoded, hides_types: bool = False) -> list[_Inputs]:
         document, examples = encoded
         names = Names(document, self.schema.directed)
         lexicon = Lexicon(self.network.lexicon_keys.numpy(), self.network.lexicon_counts.numpy())
-        known = () if hides_types else self.config.entity_types or ()
-        numbers = {name: number for number, name in enumerate(known, start=1)}
+        all_types = self._types(document) * (not hides_types)
         inputs = []
         for example in examples:
-            types = np.array([numbers.get(e.type, 0) for e in example.source.document.entities])
+            types = all_types[example.source.entities]
             of_layout = Layout.of(example, types).features(example.pairs)
             features = np.hstack([of_layout, names.features(_pairs_in_document(example), lexicon)])
             inputs.append(_Inputs(*map(torch.from_numpy, (features, types[example.pairs]))))
@@ -174,8 +182,9 @@ class FirstPass:
         centres = [weight.detach() * (not is_new) for weight in weights]
         scored = slice(self._relations.stop)
         optimizer = torch.optim.Adam(network.parameters(), _LEARNING_RATE, fused=True)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, _STEPS)
-        for rows in torch.randint(len(labels), (_STEPS, min(_BATCH_SIZE, len(labels)))):
+        steps = min(_MAX_STEPS, _MAX_EPOCHS * math.ceil(len(labels) / _BATCH_SIZE))
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
+        for rows in torch.randint(len(labels), (steps, min(_BATCH_SIZE, len(labels)))):
             logits = network(inputs.features[rows], inputs.types[rows])
             loss = adaptive_threshold_loss(logits[:, scored], labels[rows, scored])
             penalty = sum((w - c).square().sum() for w, c in zip(weights, centres, strict=True))

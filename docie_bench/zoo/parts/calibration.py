@@ -36,6 +36,8 @@ class Calibration(Struct, frozen=True):
     """The probability from which a relation is predicted. None keeps the model's own choice."""
     curve: list[CurvePoint] = []
     """What each threshold gave on dev, from the lowest."""
+    events: "Calibration | None" = None
+    """Where this one is for fillers: that for the confidence that a whole event is right."""
 
     def probability(self, confidence: float, label: str = "") -> float:
         logit = self.slope * _logit(confidence) + self.intercept + self.offsets.get(label, 0.0)
@@ -72,16 +74,3 @@ def fit(outcomes: Sequence[Outcome], by_label: bool) -> Calibration:
     slope, intercept, *offsets = best.round(4).tolist()
     by_name = dict(zip(labels.tolist(), offsets, strict=True))
     return Calibration(slope, intercept, by_name if by_label else {})
-
-
-def precision_recall(outcomes: Sequence[Outcome], gold: int) -> list[CurvePoint]:
-    """At each hundredth that keeps enough predictions for a precision to mean something."""
-    confidences = np.array([outcome.confidence for outcome in outcomes])
-    are_right = np.array([outcome.is_right for outcome in outcomes])
-    points = []
-    for threshold in np.arange(1, 100) / 100:
-        kept = are_right[confidences >= threshold]
-        if len(kept) >= MIN_OUTCOMES:
-            values = threshold, kept.mean(), kept.sum() / gold
-            points.append(CurvePoint(*(round(float(value), 4) for value in values)))
-    return points

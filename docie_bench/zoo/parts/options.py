@@ -63,7 +63,10 @@ class ClassifierOptions(EncoderOptions, frozen=True, kw_only=True):
     block_size: Positive = 64
     max_labels: Positive = 4
     prior_bias: bool = False
-    """Whether the classifier starts at each relation's frequency in the training data."""
+    """Whether the classifier starts at each relation's frequency in the training data.
+
+    A pair model with a first pass starts from that instead.
+    """
     rules: bool = False
     """Whether rules that are mined from dev complete the training labels."""
     negative_share: Annotated[float, Meta(gt=0, le=1)] = 1.0

@@ -75,10 +75,10 @@ def join(document: Document, predicted: Sequence[Passage], schema: Schema) -> Do
         relations = [
             replace(r, head=min(r.head, r.tail), tail=max(r.head, r.tail)) for r in relations
         ]
-    return replace(document, relations=most_confident(relations, schema))
+    return replace(document, relations=distinct_relations(relations, schema))
 
 
-def most_confident(relations: Iterable[Relation], schema: Schema) -> tuple[Relation, ...]:
+def distinct_relations(relations: Iterable[Relation], schema: Schema) -> tuple[Relation, ...]:
     """Each fact once, sorted by head, tail and the schema's order of labels."""
     order = {label: number for number, label in enumerate(schema.labels)}
     rising = sorted(relations, key=lambda relation: relation.confidence or 0)
