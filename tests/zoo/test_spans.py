@@ -24,8 +24,10 @@ from docie_bench.zoo.parts.span_scorer import string_features
 from docie_bench.zoo.parts.tokenization import NO_STRING, Words, string_key
 from docie_bench.zoo.spans.batch import SpansBatch, span_features
 from docie_bench.zoo.spans.decoding import (
+    DEFAULT_THRESHOLDS,
     CandidateProbs,
     EntityGroup,
+    decode_templates,
     fill_templates,
     fill_tuples,
     group_candidates,
@@ -203,13 +205,39 @@ def test_a_repeat_starts_no_entity_and_adds_mentions_only_if_it_holds_the_name()
     spans = np.array([[0, 1], [2, 4], [5, 6], [7, 8]])
     found = probs([[0.9], [0.8], [0.7], [0.6]], spans=spans, same_entity=same)
     assert group_candidates(found, words, 0.1, 0.5) == [
-        EntityGroup(0, 0.9, [0, 1]),
-        EntityGroup(0, 0.7, [2]),
+        EntityGroup(0, 0.9, [0, 1], [1, 3]),
+        EntityGroup(0, 0.7, [2], []),
     ]
 
 
+@pytest.mark.parametrize(
+    ("threshold", "names"),
+    [(1, ["bomb"]), (0.7, ["bomb", "car bomb"]), (0.5, ["bomb", "car bomb", "device"])],
+)
+def test_a_filler_gets_the_repeats_above_the_mention_threshold(studied, threshold, names):
+    extractor, _ = studied("muc4_templates", "bert")
+    document = text_document("d", "bomb , car bomb , device")
+    found = probs(
+        [[0.9], [0.8], [0.6]],
+        spans=np.array([[0, 1], [2, 4], [5, 6]]),
+        same_entity=np.ones((3, 3)),
+        types=np.ones((3, 1)),
+        document_types=np.ones(1),
+    )
+    thresholds = DEFAULT_THRESHOLDS | {"mention": threshold}
+    text = extractor.tokenize(document)
+    (entity,) = decode_templates(
+        document, text, found, extractor.schema, thresholds, Counter()
+    ).entities
+    assert [mention.name for mention in entity.mentions] == names
+
+
 def test_fillers_go_to_their_types_and_split_into_events():
-    groups = [EntityGroup(0, 0.9, [0]), EntityGroup(1, 0.9, [1]), EntityGroup(1, 0.9, [2])]
+    groups = [
+        EntityGroup(0, 0.9, [0], []),
+        EntityGroup(1, 0.9, [1], []),
+        EntityGroup(1, 0.9, [2], []),
+    ]
     found = probs(
         [[0]] * 3,
         types=np.array([[1, 1, 0, 0], [1, 0, 0, 0], [1, 0, 0, 1]]),
@@ -227,10 +255,10 @@ def test_fillers_go_to_their_types_and_split_into_events():
 
 def test_tuples_are_those_nearly_as_likely_as_the_best():
     groups = [
-        EntityGroup(0, 0.4, [0]),
-        EntityGroup(0, 0.3, [1]),
-        EntityGroup(0, 0.1, [2]),
-        EntityGroup(1, 0.2, [3]),
+        EntityGroup(0, 0.4, [0], []),
+        EntityGroup(0, 0.3, [1], []),
+        EntityGroup(0, 0.1, [2], []),
+        EntityGroup(1, 0.2, [3], []),
     ]
     filled = fill_tuples(groups, probs([[0, 0]] * 4), {"tuple": 0.5}, arity=2)
     assert [[g.candidates[0] for g in t.groups] for t in filled] == [[0, 3], [1, 3]]

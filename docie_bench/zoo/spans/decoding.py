@@ -52,6 +52,8 @@ class EntityGroup(NamedTuple):
     prob: float
     candidates: list[int]
     """Its most probable string, then those that contain it."""
+    repeats: list[int]
+    """All the other strings that name it, from the most probable."""
 
 
 def group_candidates(
@@ -75,9 +77,11 @@ def group_candidates(
             continue
         repeated = next((g for g in earlier if repeats(candidate, g.candidates[0])), None)
         if repeated is None:
-            groups.append(EntityGroup(role, prob, [candidate]))
+            groups.append(EntityGroup(role, prob, [candidate], []))
+            continue
+        repeated.repeats.append(candidate)
         # `same_entity` is learnt between true fillers, and would also take in unrelated strings.
-        elif texts[repeated.candidates[0]] in texts[candidate]:
+        if texts[repeated.candidates[0]] in texts[candidate]:
             repeated.candidates.append(candidate)
     return groups
 
@@ -150,7 +154,7 @@ def template_filler(schema: Schema) -> tuple[Callable[..., list[FilledTemplate]]
     if task_of(schema).has_tuples:
         return partial(fill_tuples, arity=schema.arity), ["tuple"]
     if task_of(schema).has_template_types:
-        return fill_templates, ["filler", "same_entity", "type", "same_template"]
+        return fill_templates, ["filler", "same_entity", "type", "same_template", "mention"]
     return fill_roles, ["filler", "same_entity"]
 
 
@@ -202,8 +206,9 @@ def decode_templates(
     fill, _ = template_filler(schema)
 
     def entity(group: EntityGroup) -> Entity:
-        """Metrics by text take one mention for an entity, and punish a wrong second one."""
-        spans = [probs.spans[group.candidates[0]].tolist()]
+        """Most metrics by text punish a wrong second mention, and dev then tunes for none."""
+        further = [c for c in group.repeats if probs.roles[c, group.role] > thresholds["mention"]]
+        spans = probs.spans[[group.candidates[0], *further]].tolist()
         if wants_every_mention:
             others = probs.mentions[np.isin(probs.mentions[:, 3], group.candidates), :2]
             spans += [span for span in others.tolist() if span != spans[0]]
