@@ -149,35 +149,36 @@ def test_few_documents_prune_nothing(encoders):
         assert len(example.pairs) == len(document.entities) * (len(document.entities) - 1)
 
 
-def test_its_logits_are_added_to_the_networks(encoders):
+@pytest.mark.parametrize("weight", [0.0, 0.45, 0.9])
+def test_its_logits_are_averaged_with_the_networks_by_the_weight_that_dev_prefers(encoders, weight):
     extractor = fitted("atlop", encoders["bert"])
+    extractor.calibrate(lambda: -abs(extractor.thresholds.get("first_pass", 1) - weight))
     (example,) = examples_of(extractor, DEV[:1])
     with torch.no_grad():
-        both, alone = (
-            extractor.network(**extractor.tensors([e]))["logits"].numpy()
-            for e in (example, example._replace(offsets=None))
-        )
-    np.testing.assert_allclose(both - alone, example.offsets, atol=1e-5)
+        (logits,) = extractor.infer([example])
+    mean = (1 - weight) * logits.numpy() + weight * example.first_logits.astype(np.float32)
+    margins = extractor.top_relations(example, logits).margins
+    np.testing.assert_allclose(margins[:, 0], mean[:, 1:].max(axis=1), atol=1e-5)
     assert not any(p.requires_grad for p in extractor.network.first_pass.parameters())
 
 
 def test_fine_tuning_goes_on_from_its_weights_unless_the_labels_are_new(encoders):
     trained = fitted("atlop", encoders["bert"], pair_recall=1)
 
-    def offsets(extractor):
-        return np.concatenate([example.offsets for example in examples_of(extractor, DEV)])
+    def logits(extractor):
+        return np.concatenate([example.first_logits for example in examples_of(extractor, DEV)])
 
     options = trained.network.config.options
     tuned = copy_for_training(trained, trained.schema, options)
     tuned.study(TRAIN[:1], Counter())
     new = fitted("atlop", encoders["bert"], TRAIN[:1], pair_recall=1)
-    errors = [np.abs(offsets(model) - offsets(trained)).mean() for model in (tuned, new)]
+    errors = [np.abs(logits(model) - logits(trained)).mean() for model in (tuned, new)]
     assert errors[0] < errors[1] / 2
 
     relabelled = copy_for_training(trained, replace(trained.schema, labels={"P17": "in"}), options)
     assert not relabelled.first_pass.is_fitted
     relabelled.study(TRAIN, Counter())
-    assert offsets(relabelled).shape[1] == 2
+    assert logits(relabelled).shape[1] == 2
 
 
 def test_an_unknown_type_is_counted_and_a_lexicon_is_optional(encoders):

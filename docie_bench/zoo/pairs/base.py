@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
+import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 from transformers import PreTrainedConfig
@@ -24,8 +25,10 @@ from docie_bench.zoo.parts.pair_classifier import (
     novelty_loss,
 )
 from docie_bench.zoo.parts.passages import distinct_relations
-from docie_bench.zoo.parts.thresholds import tune_shift
+from docie_bench.zoo.parts.thresholds import tune, tune_shift
 from docie_bench.zoo.system import Omissions
+
+_FIRST_PASS_WEIGHTS = (0.3, 0.15, 0.45, 0.0, 0.6, 0.75, 0.9)  # the first holds until one is tuned
 
 
 class PairNetwork(EncoderNetwork):
@@ -80,7 +83,6 @@ class PairNetwork(EncoderNetwork):
         self, batch: PairBatch, entities: Tensor, contexts: Tensor | None
     ) -> dict[str, Tensor]:
         logits = self.classifier(entities, contexts, batch.heads, batch.tails, batch.pair_ids)
-        logits = logits + batch.offsets
         if not self.training:
             return {"logits": logits}
         classes = slice(1 + len(self.config.labels))
@@ -153,7 +155,7 @@ class PairExtractor(EncoderExtractor[PairExample]):
         return network
 
     def begin_training(self, examples: Sequence[PairExample]) -> None:
-        if self.options.prior_bias and examples and not self.first_pass:
+        if self.options.prior_bias and examples:
             sampled = [self.vary(example, Random(0)) for example in examples]
             pairs = sum(len(example.pairs) for example in sampled)
             self.network.classifier.start_at_prior([example.facts for example in sampled], pairs)
@@ -179,18 +181,26 @@ class PairExtractor(EncoderExtractor[PairExample]):
         return collate_pairs(examples, windows, self.codec.classes)._asdict()
 
     def infer(self, examples: Sequence[PairExample]) -> list[Any]:
-        return self.top_relations(examples, self.network(**self.tensors(examples))["logits"])
+        return self.by_example(examples, self.network(**self.tensors(examples))["logits"])
 
-    def top_relations(self, examples: Sequence[PairExample], logits: Tensor) -> list[PairScores]:
-        by_example = finite(logits).split([len(example.pairs) for example in examples])
-        return [self.codec.rank(e.pairs, s) for e, s in zip(examples, by_example, strict=True)]
+    def by_example(self, examples: Sequence[PairExample], logits: Tensor) -> list[Tensor]:
+        return list(finite(logits).split([len(example.pairs) for example in examples]))
+
+    def top_relations(self, example: PairExample, logits: Tensor) -> PairScores:
+        """By the weighted mean of the network's logits and those of the first pass."""
+        if example.first_logits is not None:
+            weight = self.thresholds.get("first_pass", _FIRST_PASS_WEIGHTS[0])
+            logits = logits.lerp(torch.from_numpy(example.first_logits).float(), weight)
+        return self.codec.rank(example.pairs, logits)
 
     @property
     def shift(self) -> float:
         return self.thresholds.get("shift", 0.0) if self.options.threshold == "dev" else 0.0
 
     def relations_in(self, example: PairExample, output: Any) -> list[Relation]:
-        return self.codec.decode(output, self.shift, self.gives_candidates)
+        return self.codec.decode(
+            self.top_relations(example, output), self.shift, self.gives_candidates
+        )
 
     def decode(
         self, document: Document, examples: list[Any], outputs: list[Any], omissions: Omissions
@@ -204,6 +214,10 @@ class PairExtractor(EncoderExtractor[PairExample]):
         return replace(document, relations=distinct_relations(found, self.schema))
 
     def calibrate(self, dev_score: Callable[[], float]) -> None:
-        """With threshold=dev, by how much a relation has to outscore the threshold class."""
-        if self.options.threshold == "dev":
+        """The weight of the first pass, and with threshold=dev, the decision threshold."""
+        if self.tunes_threshold:
             tune_shift(self.thresholds, "shift", dev_score)
+        if self.first_pass:
+            tune(self.thresholds, "first_pass", _FIRST_PASS_WEIGHTS, dev_score, smooth=True)
+            if self.tunes_threshold:
+                tune_shift(self.thresholds, "shift", dev_score)

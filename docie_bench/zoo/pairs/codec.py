@@ -46,7 +46,7 @@ class PairExample(NamedTuple):
     source: Excerpt
     sentence_starts: list[int]
     """Positions in `subwords`, if the codec keeps sentences."""
-    offsets: NDArray[np.float16] | None = None
+    first_logits: NDArray[np.float16] | None = None
     """(pairs, classes): the logits of the first pass, if the model has one."""
 
     def labels(self, classes: int) -> NDArray[np.bool_]:
@@ -66,7 +66,7 @@ class PairExample(NamedTuple):
         return self._replace(
             pairs=self.pairs[is_kept],
             facts=facts_among(self.facts, is_kept),
-            offsets=None if self.offsets is None else self.offsets[is_kept],
+            first_logits=None if self.first_logits is None else self.first_logits[is_kept],
         )
 
 
@@ -174,7 +174,6 @@ class PairBatch(NamedTuple):
     tails: Tensor  # (pairs,)
     pair_ids: Tensor  # (pairs,): into documents x entity pairs
     labels: Tensor  # (pairs, classes)
-    offsets: Tensor  # (pairs, classes): added to the logits
 
     @property
     def windows(self) -> Windows:
@@ -254,7 +253,6 @@ def _collate_entity_pairs(
     slots = round_up(max(map(len, entity_pairs)), SHAPE_STEP)
     pairs = np.concatenate([e.pairs + d * entities for d, e in enumerate(examples)])
     labels = np.concatenate([example.labels(classes) for example in examples])
-    offsets = [example.offsets for example in examples if example.offsets is not None]
     padded = [np.pad(ends, ((0, slots - len(ends)), (0, 0))) for ends in entity_pairs]
     return {
         "entity_pairs": np.stack(padded),
@@ -262,5 +260,4 @@ def _collate_entity_pairs(
         "tails": pairs[:, 1].copy(),
         "pair_ids": np.concatenate([rows + d * slots for d, rows in enumerate(pair_ids)]),
         "labels": labels,
-        "offsets": np.concatenate(offsets) if offsets else np.zeros(labels.shape, np.float16),
     }

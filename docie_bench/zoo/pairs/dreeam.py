@@ -136,11 +136,11 @@ def _rows_in(pairs: Integers, excerpt: Excerpt, excerpt_pairs: Integers) -> Inte
 
 
 def _as_in(whole: PairExample, part: PairExample) -> PairExample:
-    """A pseudo-document with the pairs that its document kept, and with their offsets there."""
-    if whole.offsets is None:
+    """A pseudo-document with the pairs that its document kept, and with their first logits."""
+    if whole.first_logits is None:
         return part
     rows = _rows_in(whole.pairs, part.source, part.pairs)
-    return part._replace(offsets=whole.offsets[rows]).only(rows >= 0)
+    return part._replace(first_logits=whole.first_logits[rows]).only(rows >= 0)
 
 
 def fuse(
@@ -161,7 +161,7 @@ def fuse(
 
 
 class DreeamOutput(NamedTuple):
-    scores: PairScores
+    logits: Tensor
     evidence: Evidence
     fused: Fused | None = None
 
@@ -202,7 +202,7 @@ class Dreeam(PairExtractor):
             omissions["document(s) taught no evidence, as the data marks none"] += len(documents)
 
     def begin_training(self, examples: Sequence[PairExample]) -> None:
-        """Epochs are compared without fusion, which costs several times a first pass."""
+        """Epochs are compared without fusion, which costs several times a single pass."""
         super().begin_training(examples)
         related = sum(len(np.unique(example.facts[:, 0])) for example in examples)
         self._related_share = max(1, related) / max(1, sum(map(self.weight, examples)))
@@ -250,9 +250,9 @@ class Dreeam(PairExtractor):
 
     def _single_pass(self, examples: Sequence[PairExample]) -> list[DreeamOutput]:
         outputs = self.network(**self.tensors(examples))
-        scores = self.top_relations(examples, outputs["logits"])
+        logits = self.by_example(examples, outputs["logits"])
         evidence = map(_predicted_evidence, examples, outputs["sentence_weights"].cpu().numpy())
-        return list(map(DreeamOutput, scores, evidence))
+        return list(map(DreeamOutput, logits, evidence))
 
     def _with_fusion(self, example: PairExample, output: DreeamOutput) -> DreeamOutput:
         document = example.source.document
@@ -260,8 +260,12 @@ class Dreeam(PairExtractor):
         encoded = (self.codec.example(excerpt, None, Counter()) for excerpt in excerpts)
         short = [part for part in (_as_in(example, e) for e in encoded) if len(part.pairs)]
         second = infer_in_batches(self, self._single_pass, short, [document.id] * len(short))
-        parts = ((e.source, found.scores) for e, found in zip(short, second, strict=True))
-        return output._replace(fused=fuse(output.scores, parts, len(self.codec.labels), self.shift))
+        parts = (
+            (part.source, self.top_relations(part, found.logits))
+            for part, found in zip(short, second, strict=True)
+        )
+        whole = self.top_relations(example, output.logits)
+        return output._replace(fused=fuse(whole, parts, len(self.codec.labels), self.shift))
 
     def calibrate_search(self, dev_score: Callable[..., float]) -> None:
         if self._fuses:
@@ -271,7 +275,7 @@ class Dreeam(PairExtractor):
 
     def relations_in(self, example: PairExample, output: DreeamOutput) -> list[Relation]:
         if output.fused is None:
-            relations = super().relations_in(example, output.scores)
+            relations = super().relations_in(example, output.logits)
         elif "cut" in self.thresholds:
             scores = output.fused.at(self.thresholds["cut"])
             relations = self.codec.decode(scores, 0, self.gives_candidates)

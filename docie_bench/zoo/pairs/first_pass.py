@@ -1,8 +1,8 @@
 """The first pass of a pair model: a small classifier on features, which never reads the text.
 
-It is fitted before the network trains, and then stays fixed. Its logits are added to the
-network's, which so has only to learn what the text adds. The pairs that it finds least likely to be
-related are pruned, and never reach the network.
+It is fitted before the network trains, and then stays fixed. The pairs that it finds least likely
+to be related are pruned, and never reach the network. For the others, its logits are averaged with
+the network's. Only prediction does that: a network that is trained on top of them learns nothing.
 """
 
 import math
@@ -77,7 +77,7 @@ class FirstPass:
         return self.config.entity_types is not None
 
     def apply(self, encoded: Encoded, recall: float) -> list[PairExample]:
-        """The examples with their `offsets`, and with enough pairs for that recall in training."""
+        """The examples with `first_logits`, and with enough pairs for that recall in training."""
         cut = -np.inf
         if recall < 1 and self.network.percentiles.any():
             cut = np.interp(1 - recall, _PERCENTILES, self.network.percentiles)
@@ -87,7 +87,7 @@ class FirstPass:
                 logits = self.network(*inputs)
             scores = self._entity_pair_scores(example, logits)
             is_kept = scores >= min(cut, scores.max())  # so that no example is left empty
-            pruned.append(example._replace(offsets=logits.half().numpy()).only(is_kept))
+            pruned.append(example._replace(first_logits=logits.half().numpy()).only(is_kept))
         return pruned
 
     def count_unknown_types(self, document: Document) -> int:
@@ -118,7 +118,7 @@ class FirstPass:
                 self._initialize(labels)
             self._optimize(_Inputs(*map(torch.cat, zip(*inputs, strict=True))), labels, is_new)
         with torch.no_grad():
-            # The network will meet only this share of the unrelated pairs.
+            # To match the network, which meets only this share of the unrelated pairs.
             self.network.output.bias[self._relations] -= math.log(negative_share)
             self._fit_percentiles(examples, inputs)
 

@@ -18,6 +18,7 @@ _PAPER_ENCODERS = {"en": "FacebookAI/roberta-large", "zh": "hfl/chinese-bert-wwm
 _MANY_LABELS = 20
 _INCOMPLETE_LABELS = FOR_INCOMPLETE_LABELS | {
     "epochs": 5,
+    "learning_rate": 1e-4,
     "negative_share": 0.5,  # of the pairs that the first pass keeps, which are about half
     "classifier_width": 512,
     "block_size": 32,
@@ -34,7 +35,7 @@ class PairOptions(ClassifierOptions, frozen=True, kw_only=True):
     novelty: bool = False
     """Whether it also predicts if a relation is a novel finding, as BioRED marks."""
     first_pass: bool = False
-    """Whether a classifier on features gives each pair its first logits, and prunes pairs."""
+    """Whether a classifier on features prunes pairs, and adds its logits to the network's."""
     pair_recall: Annotated[float, Meta(ge=0.5, le=1)] = _PAIR_RECALL
     """The share of the training facts whose pairs the first pass keeps."""
     lexicon: bool = True

@@ -11,6 +11,7 @@ STOP_FACTORS = (1.0, 0.3, 0.1, 0.03, 0.01)
 _SHIFTS = (0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 4.0, -4.0)
 _MEANINGS = {
     "shift": "decision threshold {value:g} logits (lower predicts more)",
+    "first_pass": "weight of the first pass {value:g}",
     "cut": "threshold after evidence fusion {value:g} logits (lower predicts more)",
     "stop_factor": "stop probability multiplied by {value:g} (lower predicts more)",
     "merges_nested": "merging of nested strings into one entity {value:g} (1 is on, 0 is off)",
