@@ -1,6 +1,7 @@
 """`spans` on events: its targets, its argument scores against the plain equation, and decoding."""
 
 from collections import Counter
+from itertools import permutations
 from random import Random
 
 import numpy as np
@@ -15,7 +16,7 @@ from docie_bench.text import Locator, text_document
 from docie_bench.zoo.parts.tokenization import Words
 from docie_bench.zoo.spans.decoding import DEFAULT_THRESHOLDS
 from docie_bench.zoo.spans.events import gold, network
-from docie_bench.zoo.spans.events.augmentation import concatenate_events
+from docie_bench.zoo.spans.events.augmentation import concatenate_events, replace_mentions
 from docie_bench.zoo.spans.events.decoding import Anchor, EventDecoder, EventProbs, Link
 from docie_bench.zoo.spans.specs import SPANS
 
@@ -106,6 +107,20 @@ def test_concatenated_documents_keep_their_events(triggers):
     both, expected = concatenate_events(first, second), two_deals(triggers)
     assert (both.text, filled(both)) == (expected.text, filled(expected))
     assert anchors_of(both) == anchors_of(expected)
+
+
+@pytest.mark.parametrize("triggers", [False, True])
+def test_mention_replacement_changes_names_and_keeps_the_events(triggers):
+    document, texts = two_deals(triggers), set()
+    vocabulary = ["".join(letters) for letters in permutations("abcdefg", 5)]
+    for seed in range(20):
+        varied = replace_mentions(document, vocabulary, Random(seed))
+        assert anchors_of(varied) == anchors_of(document)
+        for mention in (m for entity in varied.entities for m in entity.mentions):
+            assert varied.tokens[mention.span[0] : mention.span[1]] == (mention.name,)
+        assert varied.text.count("took") == 2 or not triggers
+        texts.add(varied.text)
+    assert len(texts) > 10
 
 
 def test_no_window_is_much_longer_than_the_training_texts(studied, tmp_path):

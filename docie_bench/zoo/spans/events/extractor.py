@@ -42,8 +42,11 @@ class EventsExtractor(SpansExtractor):
     def __init__(self, network: Any, tokenizer: Any) -> None:
         super().__init__(network, tokenizer)
         self._makes_negatives = False
-        self._to_concatenate: dict[str, Document] = {}
-        """By their text, the training documents that are concatenated with one another."""
+        self._concatenates = False
+        self._sources: dict[str, Document] = {}
+        """By their text, the training documents with events, which each epoch varies."""
+        self._vocabulary: list[str] = []
+        """For mention replacement; empty if there is none."""
 
     @property
     def span_schema(self) -> Schema:
@@ -75,8 +78,10 @@ class EventsExtractor(SpansExtractor):
         sizes = (bool(event.trigger) + sum(map(len, event.slots.values())) for event in events)
         self.network.config.min_fillers = min([*sizes, 2])
         self._makes_negatives = augmentation.lack_negatives(documents)
-        if augmentation.lack_repeated_types(documents):
-            self._to_concatenate = {d.text: d for d in documents if d.templates and d.sentences}
+        self._concatenates = augmentation.lack_repeated_types(documents)
+        self._sources = {d.text: d for d in documents if d.templates and d.sentences}
+        if len(documents) < augmentation.FEW_DOCUMENTS:
+            self._vocabulary = augmentation.vocabulary_words(self.tokenizer)
 
     def encode(self, document: Document, omissions: Omissions) -> list[SpansExample]:
         examples = []
@@ -103,13 +108,19 @@ class EventsExtractor(SpansExtractor):
     def vary(self, example: SpansExample, random: Random) -> SpansExample:
         if len(example.kept) < len(example.text):  # a negative
             return augmentation.some_sentences(example, self.options.training_words, random)
-        source = self._to_concatenate.get(example.text.subwords.text)
-        if source and random.random() < _CONCATENATED_SHARE:
-            other = random.choice(list(self._to_concatenate.values()))
-            if other is not source and other.separator == source.separator:
-                both = augmentation.concatenate_events(source, other)
-                example = self.encode(both, Omissions())[0]
+        source = self._sources.get(example.text.subwords.text)
+        if source and (varied := self._varied(source, random)) is not source:
+            example = self.encode(varied, Omissions())[0]
         return super().vary(example, random)
+
+    def _varied(self, document: Document, random: Random) -> Document:
+        if self._concatenates and random.random() < _CONCATENATED_SHARE:
+            other = random.choice(list(self._sources.values()))
+            if other is not document and other.separator == document.separator:
+                document = augmentation.concatenate_events(document, other)
+        if self._vocabulary:
+            document = augmentation.replace_mentions(document, self._vocabulary, random)
+        return document
 
     def collate(self, examples: Sequence[SpansExample]) -> dict[str, Tensor]:
         return super().collate(examples) | {
