@@ -34,11 +34,15 @@ class EventTable:
             taken.add(label.casefold())
             self._roles[role] = label
         self.columns = (*self._before, *self._roles.values(), "confidence", *self._after)
+        self.threshold: float | None = None
+        """An event with a lower confidence gets no row."""
 
     def rows(self, rows: Iterable[Row]) -> Iterator[Row]:
         for _, group in groupby(rows, itemgetter("template")):
             fillers = list(group)
             first = fillers[0]
+            if self.threshold and first["event_confidence"] < self.threshold:
+                continue
             row = {column: first[column] for column in self._before}
             for role, column in self._roles.items():
                 names = (filler["name"] for filler in fillers if filler["role_id"] == role)

@@ -42,7 +42,7 @@ def _csv(results: Results) -> Iterator[str]:
 
 def _refuse_table_options(results: Results, what: str) -> None:
     if results.per_event:
-        raise DocieError(f"{what} has no rows. Leave --per-event out, or write CSV or JSON.")
+        raise DocieError(f"{what} is not a table. Leave --per-event out, or write CSV or JSON.")
     if results.merges_entities:
         raise DocieError(
             f"{what} keeps each document apart. Leave --merge-entities out, or write CSV, JSON "

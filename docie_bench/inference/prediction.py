@@ -34,7 +34,7 @@ from docie_bench.inference.progress import progress
 from docie_bench.inference.results import Results
 from docie_bench.inference.rows import RowBuilder
 from docie_bench.inference.sharing import predict_shared
-from docie_bench.inference.thresholds import check_thresholds, with_threshold
+from docie_bench.inference.thresholds import check_thresholds, event_threshold, with_threshold
 from docie_bench.notes import ModelNote, counted_notes, omission_notes
 from docie_bench.runs import processes
 from docie_bench.tasks import task_of
@@ -114,7 +114,12 @@ class Predictions:
         columns = self._rows.columns(self.schema)
         self._events = EventTable(self.schema, columns) if options.per_event else None
 
-        self._system, notes = with_threshold(self._load(), options.threshold, options.min_precision)
+        self._system = self._load()
+        wanted = options.threshold, options.min_precision
+        if self._events:  # a row without some of its fillers would say that the event has none
+            self._events.threshold, notes = event_threshold(self._system, *wanted)
+        else:
+            self._system, notes = with_threshold(self._system, *wanted)
         for note in notes:
             self._note(note)
 

@@ -7,7 +7,7 @@ from typing import Any
 from docie_bench.errors import DocieError, quote
 from docie_bench.inference.models import is_loaded
 from docie_bench.notes import ModelNote
-from docie_bench.zoo.parts.calibration import Calibration, CurvePoint
+from docie_bench.zoo.parts.calibration import MIN_OUTCOMES, Calibration, CurvePoint
 from docie_bench.zoo.system import System
 
 
@@ -42,11 +42,23 @@ def with_threshold(
     return model, notes
 
 
+def event_threshold(
+    system: System, threshold: float | None, min_precision: float | None
+) -> tuple[float | None, list[str]]:
+    """The confidence from which `--per-event` keeps a whole event, and notes on what to expect."""
+    if min_precision is None:
+        return threshold, [ModelNote.NO_LOWER_THRESHOLD(threshold=threshold)] if threshold else []
+    of_fillers = getattr(system, "calibration", None)
+    point = _lowest_threshold(of_fillers and of_fillers.events, min_precision)
+    return point.threshold, [ModelNote.MIN_PRECISION(**point._asdict())]
+
+
 def _lowest_threshold(calibration: Calibration | None, precision: float) -> CurvePoint:
     if not calibration or not calibration.curve:
         raise DocieError(
             "--min-precision needs a model that was calibrated on dev, and this one is not. "
-            "Train it again with enough dev documents, or use --threshold."
+            f"That takes {MIN_OUTCOMES} right and {MIN_OUTCOMES} wrong dev predictions. Train it "
+            "again with more dev documents, or use --threshold."
         )
     for point in calibration.curve:
         if point.precision >= precision:

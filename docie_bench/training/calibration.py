@@ -54,7 +54,8 @@ def calibrate(
     events = [outcome for pair in documents for outcome in event_outcomes(*pair, schema)]
     if not _are_enough(events):
         return fitted, _too_few(RunNote.EVENTS_NOT_CALIBRATED, events)
-    return replace(fitted, events=calibration.fit(events, by_label=False)), []
+    gold_events = sum(len(document.templates or ()) for document in scorer.split.documents)
+    return replace(fitted, events=_with_curve(events, gold_events, by_label=False)), []
 
 
 def _are_enough(outcomes: Sequence[Outcome]) -> bool:

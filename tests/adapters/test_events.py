@@ -154,7 +154,7 @@ def test_a_text_without_events_is_a_negative_but_one_without_its_a2_is_unannotat
     ("more", "settings", "message"),
     [
         ("E3\tSale:T7 Goods:T9\n", "", 'a.ann: event E3 refers to "T9"'),
-        ("E2\tSale:T7 Goods:T1\n", "", "a.ann, line 10: .* with a new id"),
+        ("E2\tSale:T7 Goods:T1\n", "", "a.ann, line 10: .* repeats an earlier id"),
         ("E3\tSale:T7 Goods\n", "", "a.ann, line 10"),
         ("E3\tSale Goods:T1\n", 'task = "arguments"', '"Sale" has no trigger'),
         ("", 'task = "relations"', "no relation"),

@@ -1,13 +1,17 @@
 """Events as rows: one for each filler, or one for each event."""
 
+from types import SimpleNamespace
+
 import pytest
 from msgspec.structs import replace
 
 from docie_bench import DocieError
 from docie_bench.documents import Entity, Schema, Template
 from docie_bench.inference.event_table import EventTable
+from docie_bench.inference.thresholds import event_threshold
 from docie_bench.tasks import task_of
 from docie_bench.text import Locator, text_document
+from docie_bench.zoo.parts.calibration import Calibration, CurvePoint
 
 SCHEMA = Schema("templates", {"who": "Person", "job": "Title"}, template_types=("hiring",))
 TEXT = "Acme hired Ann and Bo. It rained. Both are cooks. Someone was hired too."
@@ -57,6 +61,25 @@ def test_an_event_is_one_row_and_no_role_takes_the_name_of_another_column():
         "page": 3,
     }
     assert (second["Person"], second["evidence"]) == (None, ["Someone was hired too."])
+
+
+def test_a_threshold_removes_whole_events_and_keeps_their_numbers():
+    task = task_of(SCHEMA)
+    document = hirings()
+    document = replace(document, templates=document.templates[::-1])
+    table = EventTable(SCHEMA, task.columns)
+    table.threshold = 0.7
+    (row,) = table.rows(task.rows(document, SCHEMA))
+    assert (row["template"], row["Person"], row["confidence"]) == (2, "Ann; Bo", 0.7)
+
+
+def test_min_precision_for_whole_events_uses_their_own_curve():
+    events = Calibration(1, 0, curve=[CurvePoint(0.2, 0.5, 0.9), CurvePoint(0.6, 0.9, 0.4)])
+    fillers = Calibration(1, 0, curve=[CurvePoint(0.1, 0.95, 0.9)])
+    model = SimpleNamespace(calibration=replace(fillers, events=events))
+    assert event_threshold(model, None, 0.9)[0] == 0.6
+    with pytest.raises(DocieError, match="20 right and 20 wrong"):
+        event_threshold(SimpleNamespace(calibration=fillers), None, 0.9)
 
 
 def test_only_events_have_such_a_table():

@@ -113,9 +113,9 @@ def _read_annotations(file: Path, found: _Annotations, context: Context) -> None
                 found.links += _read_line(line, number, found.mentions)
             except (AssertionError, ValueError, IndexError):  # how `bioc` refuses a line
                 raise DocieError(
-                    f"{file}, line {number}: {quote(line)} is not a brat annotation with a new "
-                    "id. A mention is ID, a tab, TYPE START END, a tab, and its text. An event "
-                    "is ID, a tab, TYPE:TRIGGER ROLE:ID ROLE:ID."
+                    f"{file}, line {number}: {quote(line)} is not a brat annotation, or it "
+                    "repeats an earlier id. A mention is ID, a tab, TYPE START END, a tab, and its "
+                    "text. An event is ID, a tab, TYPE:TRIGGER ROLE:ID ROLE:ID."
                 ) from None
 
 

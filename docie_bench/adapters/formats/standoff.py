@@ -158,7 +158,7 @@ def with_events(
 
     def find(key: Key, event: EventLink) -> Mention:
         if key not in mention_of:
-            raise ValueError(f"event {event.id} refers to {quote(key.name)}, which is no mention")
+            raise ValueError(f"event {event.id} refers to {quote(key.name)}, which is not defined")
         return mention_of[key]
 
     templates = []
