@@ -556,6 +556,7 @@ class ModelNote(Kind):
         "Facts are kept from a confidence of {threshold:.2f}. On the model's dev split, that gave "
         "a precision of {precision:.0%} and a recall of {recall:.0%}."
     )
+    CURVE_OF_OWN_SETTINGS = "Those figures are for the model's own settings, which --set changes."
     NO_LOWER_THRESHOLD = (
         "This model only proposes facts that pass its own thresholds, so a threshold of "
         "{threshold:g} can remove facts but adds none."

@@ -138,7 +138,7 @@ saved_model = together(
         "changes",
         multiple=True,
         metavar="KEY=VALUE",
-        help="Change a decoding setting, such as beams=1.",
+        help="Change a decoding setting, as in window=256.",
     ),
     hardware,
 )

@@ -120,6 +120,8 @@ class Predictions:
             self._events.threshold, notes = event_threshold(self._system, *wanted)
         else:
             self._system, notes = with_threshold(self._system, *wanted)
+        if options.min_precision is not None and options.settings:
+            notes.append(ModelNote.CURVE_OF_OWN_SETTINGS())
         for note in notes:
             self._note(note)
 

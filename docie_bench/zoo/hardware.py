@@ -31,7 +31,7 @@ class Hardware(Struct, frozen=True):
         if precision == "int8":
             raise DocieError("int8 is for predict and evaluate. Train with another --precision.")
         if precision not in ("auto", *_DTYPES):
-            raise unknown_name("precision", precision, ("auto", *_DTYPES))
+            raise unknown_name("precision", precision, ("auto", *_DTYPES, "int8"))
         has_gpu = device != "cpu" and take_gpu()
         if device == "cuda" and not has_gpu:
             raise DocieError(

@@ -10,6 +10,7 @@ import logging
 import math
 import os
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -26,27 +27,21 @@ logger = logging.getLogger(__name__)
 
 _ROTATED_TOGETHER = 32  # a larger block costs more, and is no more exact
 _LARGEST_WEIGHT = 63  # 7 bits, since a CPU without VNNI adds pairs of products in 16 bits
-_PRODUCT = """
-<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
-product (float[T, I] inputs, int8[I, O] weight, float[O] scales) => (float[T, O] outputs) {
-    outputs = com.microsoft.DynamicQuantizeMatMul(inputs, weight, scales)
-}
-"""
+PRODUCT_GRAPH = Path(__file__).with_name("int8_product.onnx")
+"""One DynamicQuantizeMatMul, whose source is in its test. Importing onnx to parse that is slow."""
 
 
 @cache
 def _session(threads: int) -> Any:
     """One for all layers, since each session has threads of its own."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or its import reports to Microsoft
-    import onnx.parser
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     # PyTorch's threads need the cores between two products.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    model = onnx.parser.parse_model(_PRODUCT).SerializeToString()
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(PRODUCT_GRAPH, options, ["CPUExecutionProvider"])
 
 
 class Int8Linear(nn.Module):

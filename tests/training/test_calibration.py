@@ -150,6 +150,9 @@ def test_min_precision_holds_on_dev_and_says_the_recall(incomplete):
     assert scores["recall"] == pytest.approx(point.recall, abs=1e-4)
     assert any(map(ModelNote.MIN_PRECISION.matches, facts.notes))
     assert model.min_confidence is None
+    assert not any(map(ModelNote.CURVE_OF_OWN_SETTINGS.matches, facts.notes))
+    changed = docie_bench.predict(folder / "run", dev, min_precision=0.01, settings={"window": 64})
+    assert any(map(ModelNote.CURVE_OF_OWN_SETTINGS.matches, changed.notes))
 
 
 def test_a_threshold_can_add_facts_and_remove_them(incomplete):

@@ -145,8 +145,10 @@ def test_it_prunes_pairs_and_is_saved_with_the_model(model, encoders, tmp_path):
 
 def test_few_documents_prune_nothing(encoders):
     extractor = fitted("atlop", encoders["bert"], TRAIN[:9], pair_recall=0.5)
-    for example, document in zip(examples_of(extractor, DEV), DEV, strict=True):
+    omissions = Counter()
+    for example, document in zip(examples_of(extractor, DEV, omissions), DEV, strict=True):
         assert len(example.pairs) == len(document.entities) * (len(document.entities) - 1)
+    assert [n for why, n in omissions.items() if "despite pair_recall" in why] == [len(DEV)]
 
 
 @pytest.mark.parametrize("weight", [0.0, 0.45, 0.9])

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
+import onnx.parser
 import pytest
 import torch
 from torch import nn
@@ -13,11 +14,22 @@ from torch import nn
 import docie_bench
 from docie_bench import DocieError, Extractor
 from docie_bench.training import experiment, int8, shared_predictor
-from docie_bench.zoo.quantization import Int8Linear
+from docie_bench.zoo.quantization import PRODUCT_GRAPH, Int8Linear
 from docie_bench.zoo.saved import SavedModel
 
 STORED = Path(__file__).parents[1] / "stored/version-1"
 PREDICTED = json.loads((STORED / "predictions.json").read_text())
+PRODUCT_SOURCE = """
+<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+product (float[T, I] inputs, int8[I, O] weight, float[O] scales) => (float[T, O] outputs) {
+    outputs = com.microsoft.DynamicQuantizeMatMul(inputs, weight, scales)
+}
+"""
+
+
+def test_the_stored_graph_is_its_source():
+    """To change it, `onnx.save` the parsed source."""
+    assert onnx.load(PRODUCT_GRAPH) == onnx.parser.parse_model(PRODUCT_SOURCE)
 
 
 @pytest.mark.parametrize(("width", "bias"), [(384, True), (48, False)])

@@ -14,8 +14,8 @@ from docie_bench.documents import Document, Relation
 from docie_bench.errors import DocieError
 from docie_bench.zoo.hardware import finite
 from docie_bench.zoo.pairs.codec import PairBatch, PairCodec, PairExample, collate_pairs
-from docie_bench.zoo.pairs.first_pass import FirstPass, FirstPassNetwork
-from docie_bench.zoo.pairs.specs import PairOptions
+from docie_bench.zoo.pairs.first_pass import MIN_DOCUMENTS, FirstPass, FirstPassNetwork
+from docie_bench.zoo.pairs.specs import PAIR_RECALL, PairOptions
 from docie_bench.zoo.parts.encoder import EncoderExtractor, EncoderNetwork
 from docie_bench.zoo.parts.entity_pairs import PairScores, sample_pairs
 from docie_bench.zoo.parts.pair_classifier import (
@@ -29,6 +29,10 @@ from docie_bench.zoo.parts.thresholds import tune, tune_shift
 from docie_bench.zoo.system import Omissions
 
 _FIRST_PASS_WEIGHTS = (0.3, 0.15, 0.45, 0.0, 0.6, 0.75, 0.9)  # the first holds until one is tuned
+_NOT_PRUNED = (
+    "document(s) kept all pairs despite pair_recall, since pruning needs a model that was trained "
+    f"on {MIN_DOCUMENTS} documents with a fact"
+)
 
 
 class PairNetwork(EncoderNetwork):
@@ -139,6 +143,8 @@ class PairExtractor(EncoderExtractor[PairExample]):
             return examples
         reason = "entity(ies) had a type that the model has not learnt, and were read without one"
         omissions[reason] += self.first_pass.count_unknown_types(document)
+        if self.options.pair_recall not in (PAIR_RECALL, 1) and not self.first_pass.can_prune:
+            omissions[_NOT_PRUNED] += 1
         kept = self.first_pass.apply((document, examples), self.options.pair_recall)
         before, after = (sum(map(self.codec.count_facts, own)) for own in (examples, kept))
         omissions["relation(s) were not learnt, as pair_recall prunes them"] += before - after

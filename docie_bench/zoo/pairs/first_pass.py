@@ -76,10 +76,14 @@ class FirstPass:
     def is_fitted(self) -> bool:
         return self.config.entity_types is not None
 
+    @property
+    def can_prune(self) -> bool:
+        return bool(self.network.percentiles.any())
+
     def apply(self, encoded: Encoded, recall: float) -> list[PairExample]:
         """The examples with `first_logits`, and with enough pairs for that recall in training."""
         cut = -np.inf
-        if recall < 1 and self.network.percentiles.any():
+        if recall < 1 and self.can_prune:
             cut = np.interp(1 - recall, _PERCENTILES, self.network.percentiles)
         pruned = []
         for example, inputs in zip(encoded[1], self._inputs(encoded), strict=True):

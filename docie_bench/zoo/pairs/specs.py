@@ -24,7 +24,7 @@ _INCOMPLETE_LABELS = FOR_INCOMPLETE_LABELS | {
     "block_size": 32,
 }
 _ATGL_ALPHA = 16.5  # its authors' choice for Re-DocRED
-_PAIR_RECALL = 0.98
+PAIR_RECALL = 0.98
 
 
 class PairOptions(ClassifierOptions, frozen=True, kw_only=True):
@@ -36,7 +36,7 @@ class PairOptions(ClassifierOptions, frozen=True, kw_only=True):
     """Whether it also predicts if a relation is a novel finding, as BioRED marks."""
     first_pass: bool = False
     """Whether a classifier on features prunes pairs, and adds its logits to the network's."""
-    pair_recall: Annotated[float, Meta(ge=0.5, le=1)] = _PAIR_RECALL
+    pair_recall: Annotated[float, Meta(ge=0.5, le=1)] = PAIR_RECALL
     """The share of the training facts whose pairs the first pass keeps."""
     lexicon: bool = True
     """Whether the first pass knows how often the entities' names were related in training."""
@@ -45,7 +45,7 @@ class PairOptions(ClassifierOptions, frozen=True, kw_only=True):
         super().__post_init__()
         if self.loss != "atgl" and self.atgl_alpha != _ATGL_ALPHA:
             raise ValueError("atgl_alpha needs loss=atgl")
-        if not self.first_pass and (self.pair_recall != _PAIR_RECALL or not self.lexicon):
+        if not self.first_pass and (self.pair_recall != PAIR_RECALL or not self.lexicon):
             raise ValueError("pair_recall and lexicon need first_pass=true")
 
 
