@@ -58,6 +58,8 @@ class KapipeWorkloads:
             device=self.hardware.device,
         )
         self.atlop.model.block_bilinear.bias.data[0] = 5  # as ours, so that few pairs pass
+        # Its decoding goes through NumPy, which has no bf16.
+        self.atlop.model.block_bilinear.register_forward_hook(lambda _, __, logits: logits.float())
         rates = self.recipe.learning_rate, self.recipe.new_learning_rate
         self.optimizer = get_optimizer2(self.atlop.model, *rates, adam_eps=1e-6)
 
