@@ -2,8 +2,6 @@
 
 import argparse
 import copy
-from functools import partial
-from itertools import product
 
 import torch
 from common import build, encoder_folder, fit_first_pass, redocred_documents
@@ -17,7 +15,7 @@ from docie_bench.training.batches import BatchSampler
 from docie_bench.training.optimizers import make_optimizer
 from docie_bench.zoo.hardware import Hardware
 from docie_bench.zoo.parts.batching import token_budget_batches
-from docie_bench.zoo.quantization import quantize, speed_up_prediction
+from docie_bench.zoo.quantization import quantize
 
 SMALL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -56,11 +54,11 @@ class Workloads:
     def predict(self):
         self.extractor.predict(self.documents)
 
-    def predict_after(self, convert):
-        """The same prediction, by a copy of the model that `convert` has changed in place."""
-        converted = copy.deepcopy(self.extractor)
-        convert(converted)
-        return lambda: converted.predict(self.documents)
+    def in_int8(self):
+        """A function that does the same prediction with a quantized copy of the model."""
+        quantized = copy.deepcopy(self.extractor)
+        quantize(quantized)
+        return lambda: quantized.predict(self.documents)
 
 
 def parse_arguments():
@@ -97,11 +95,8 @@ def main():
         systems = {"KAPipe": KapipeWorkloads(ours[arguments.models[0]]), **ours}
     work = {("train", name): system.train for name, system in systems.items()}
     work |= {("predict", name): system.predict for name, system in systems.items()}
-    conversions = {"int8": quantize} if hardware.device == "cpu" else {}
-    if (hardware.device, hardware.precision) == ("cpu", "bf16"):  # as the predict command does
-        conversions["bf16 weights"] = partial(speed_up_prediction, allows_int8=False)
-    for (label, convert), (name, system) in product(conversions.items(), ours.items()):
-        work["predict", f"{name}, {label}"] = system.predict_after(convert)
+    if hardware.device == "cpu":
+        work |= {("predict", f"{name}, int8"): system.in_int8() for name, system in ours.items()}
     seconds = take_turns(work, arguments.rounds, network_clock())
     first = next(iter(systems))
     rows = [

@@ -144,7 +144,7 @@ class Predictions:
             return self._model
         options = self._options
         system = self._model.load(
-            options.settings, options.device, options.precision, only_predicts=True
+            options.settings, options.device, options.precision, prefers_int8=True
         )
         return system if self.schema == self._model.schema else finding_entities(system)
 

@@ -14,7 +14,7 @@ _MIN_WIDTH = 256  # narrower layers gain nothing
 
 
 def int8_pays(dev: SharedPredictor, dev_f1: Callable[[], float]) -> bool:
-    """Whether int8 is quicker on dev, and nearly as good. `dev_f1` scores dev's latest pass.
+    """Whether int8 is nearly as good on dev, and beats fp32. `dev_f1` scores dev's latest pass.
 
     This quantizes the model, and so comes after all predictions that are scored.
     """
@@ -26,14 +26,15 @@ def int8_pays(dev: SharedPredictor, dev_f1: Callable[[], float]) -> bool:
     )
     if not (is_worth_trying and (full_f1 := dev_f1())):
         return False
-    full_seconds = dev.seconds
+    full_seconds, is_fp32 = dev.seconds, extractor.hardware.precision == "fp32"
     quantize(extractor)
     dev.infer()
     f1, speedup = dev_f1(), full_seconds / dev.seconds
-    pays = full_f1 - f1 < _MAX_LOSS and speedup >= _MIN_SPEEDUP
-    verdict = "will use int8 on a CPU" if pays else "stays in full precision"
+    # int8 only ever replaces fp32, so its speed beside bf16 decides nothing.
+    pays = full_f1 - f1 < _MAX_LOSS and (speedup >= _MIN_SPEEDUP or not is_fp32)
+    speed = f", at {speedup:.2f} times the speed" if is_fp32 else ""
+    verdict = "will use int8 on a CPU without bf16" if pays else "stays in full precision"
     logger.info(
-        f"In int8, dev F1 is {f1:.2f} instead of {full_f1:.2f}, at {speedup:.2f} times the "
-        f"speed. So `predict` {verdict}."
+        f"In int8, dev F1 is {f1:.2f} instead of {full_f1:.2f}{speed}. So `predict` {verdict}."
     )
     return pays

@@ -1,4 +1,4 @@
-"""An encoder's linear layers in int8 or bf16, for prediction on a CPU.
+"""An encoder's linear layers in int8, for prediction on a CPU.
 
 A transformer's activations have a few outliers, which in int8 leave little resolution for the
 rest. So each token has its own scale, and inputs and weights are first rotated by a Hadamard
@@ -6,7 +6,6 @@ matrix, which spreads the outliers and leaves the product as it is (as in QuaRot
 2024). ONNX Runtime multiplies the integers.
 """
 
-import logging
 import math
 import os
 from functools import cache
@@ -22,8 +21,6 @@ from docie_bench.zoo.extractor import Extractor
 from docie_bench.zoo.hardware import Hardware
 from docie_bench.zoo.harness import move_to
 from docie_bench.zoo.parts.encoder import EncoderNetwork
-
-logger = logging.getLogger(__name__)
 
 _ROTATED_TOGETHER = 32  # a larger block costs more, and is no more exact
 _LARGEST_WEIGHT = 63  # 7 bits, since a CPU without VNNI adds pairs of products in 16 bits
@@ -94,16 +91,3 @@ def quantize(extractor: Extractor[Any]) -> None:
     _session(torch.get_num_threads())  # so that the first prediction does not wait for it
     for name, layer in _encoder_linears(extractor).items():
         extractor.network.encoder.set_submodule(name, Int8Linear(layer))
-
-
-def speed_up_prediction(extractor: Extractor[Any], allows_int8: bool) -> None:
-    """For a model that will be neither trained, saved nor scored on a benchmark."""
-    if extractor.hardware.device != "cpu":
-        return
-    if allows_int8:
-        logger.info("Predicting in int8, which its run checked on dev. --precision fp32 is exact.")
-        quantize(extractor)
-    elif extractor.hardware.precision == "bf16":
-        # Autocast would round these weights again at each call, to the same values.
-        for layer in _encoder_linears(extractor).values():
-            layer.bfloat16()

@@ -1,6 +1,7 @@
 """Finding a saved model's folder and reading what it says of itself, without torch."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,8 @@ from docie_bench.zoo import MODELS
 from docie_bench.zoo.parts.calibration import Calibration
 from docie_bench.zoo.spec import ModelSpec, checked_settings
 from docie_bench.zoo.system import System
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 TYPE_PREFIX = "docie-"
@@ -88,16 +91,16 @@ class SavedModel:
         device: str = "auto",
         precision: str = "auto",
         *,
-        only_predicts: bool = False,
+        prefers_int8: bool = False,
     ) -> System:
-        """`settings` change how it decodes. One that `only_predicts` may get rounded weights."""
+        """`settings` change how it decodes. `prefers_int8` counts if the run approved of int8."""
         checked = self.checked(settings or {})
         if not self.spec.has_weights:
             self.spec.refuse_if_weightless(device=device != "auto", precision=precision != "auto")
             return self.spec.extractor_class().load(self, checked)
         from docie_bench.zoo.hardware import Hardware  # these import torch
         from docie_bench.zoo.harness import load_extractor
-        from docie_bench.zoo.quantization import quantize, speed_up_prediction
+        from docie_bench.zoo.quantization import quantize
 
         if precision == "int8":
             if device == "cuda":
@@ -106,8 +109,13 @@ class SavedModel:
             quantize(extractor := load_extractor(self, checked, hardware))
             return extractor
         extractor = load_extractor(self, checked, Hardware.choose(device, precision))
-        if only_predicts:
-            speed_up_prediction(extractor, self.predicts_in_int8 and precision == "auto")
+        # A CPU that has bf16 is faster in that than in int8.
+        lacks_bf16 = extractor.hardware == Hardware("cpu", "fp32", is_precision_automatic=True)
+        if prefers_int8 and self.predicts_in_int8 and lacks_bf16:
+            logger.info(
+                "Predicting in int8, which its run checked on dev. --precision fp32 is exact."
+            )
+            quantize(extractor)
         return extractor
 
     def checked(self, settings: Mapping[str, Any]) -> dict[str, Any]:

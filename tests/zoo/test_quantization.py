@@ -1,4 +1,4 @@
-"""int8 and bf16 weights for prediction, and the check by which a run makes int8 the default."""
+"""int8 for prediction, and the check by which a run makes int8 the default."""
 
 import json
 import shutil
@@ -14,6 +14,7 @@ from torch import nn
 import docie_bench
 from docie_bench import DocieError, Extractor
 from docie_bench.training import experiment, int8, shared_predictor
+from docie_bench.zoo import hardware
 from docie_bench.zoo.quantization import PRODUCT_GRAPH, Int8Linear
 from docie_bench.zoo.saved import SavedModel
 
@@ -44,15 +45,10 @@ def test_int8_is_near_the_product_for_each_token_despite_outliers(width, bias):
 
 
 @pytest.mark.parametrize("name", [n for n in PREDICTED if not n.startswith(("tanl", "tempgen"))])
-def test_bf16_weights_change_no_prediction_and_every_encoder_model_runs_in_int8(name, incidents):
+def test_every_encoder_model_runs_in_int8(name, incidents):
     saved, case = SavedModel(STORED / name), PREDICTED[name]
     documents = docie_bench.load(case["dataset"], case["split"], data_dir=incidents)[:2]
-    plain, cast = (
-        saved.load(case["settings"], "cpu", "bf16", only_predicts=is_cast)
-        for is_cast in (False, True)
-    )
-    assert torch.bfloat16 in {p.dtype for p in cast.network.parameters()}
-    assert cast.predict(documents) == plain.predict(documents)
+    plain = saved.load(case["settings"], "cpu")
     quantized = saved.load(case["settings"], precision="int8")
     assert quantized.network.state_dict().keys() == plain.network.state_dict().keys()
     assert [d.id for d in quantized.predict(documents)] == [d.id for d in documents]
@@ -74,7 +70,10 @@ def int8_calls(monkeypatch):
     return calls
 
 
-def test_only_predict_takes_int8_by_default(int8_calls, tmp_path):
+def test_only_predict_on_a_cpu_without_bf16_takes_int8_by_default(
+    int8_calls, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(hardware, "has_bf16", lambda _: False)
     model = shutil.copytree(STORED / "atlop", tmp_path / "model")
     file = tmp_path / "in.jsonl"
     docie_bench.export("demo", "dev[:1]", output=file)
@@ -82,16 +81,26 @@ def test_only_predict_takes_int8_by_default(int8_calls, tmp_path):
     SavedModel(model).update_config(predicts_in_int8=True)
     docie_bench.evaluate(model, "demo", "dev[:1]", device="cpu")
     list(docie_bench.predict(model, file, device="cpu", precision="fp32"))
+    with monkeypatch.context() as with_bf16:
+        with_bf16.setattr(hardware, "has_bf16", lambda _: True)
+        list(docie_bench.predict(model, file, device="cpu"))
     assert not int8_calls
     list(docie_bench.predict(model, file, device="cpu"))
     assert int8_calls
 
 
 @pytest.mark.parametrize(
-    ("f1", "seconds", "is_default"), [(0.596, 1, True), (0.594, 1, False), (0.6, 1.9, False)]
+    ("precision", "f1", "seconds", "is_default"),
+    [
+        ("fp32", 0.596, 1, True),
+        ("fp32", 0.594, 1, False),
+        ("fp32", 0.6, 1.9, False),
+        ("bf16", 0.6, 3, True),
+        ("bf16", 0.594, 1, False),
+    ],
 )
-def test_a_run_chooses_int8_if_it_is_quicker_and_loses_under_half_a_point(
-    f1, seconds, is_default, int8_calls, encoders, tmp_path, monkeypatch
+def test_a_run_chooses_int8_if_it_beats_fp32_and_loses_under_half_a_point(
+    precision, f1, seconds, is_default, int8_calls, encoders, tmp_path, monkeypatch
 ):
     """The scores and times are made up: 60 F1 and 2 seconds in full precision."""
     now = count()
@@ -102,8 +111,7 @@ def test_a_run_chooses_int8_if_it_is_quicker_and_loses_under_half_a_point(
     monkeypatch.setattr(int8, "_MIN_DOCUMENTS", 1)
     settings = {"encoder": encoders["bert"], "epochs": 1, "classifier_width": 64}
     splits = {"train": "train[:2]", "dev": "dev[:1]", "test": "test[:1]"}
-    docie_bench.run(
-        "atlop", "demo", preset="small", settings=settings, device="cpu", output=tmp_path, **splits
-    )
+    options = {"device": "cpu", "precision": precision, "output": tmp_path}
+    docie_bench.run("atlop", "demo", preset="small", settings=settings, **options, **splits)
     assert SavedModel(tmp_path).predicts_in_int8 is is_default
     assert f"dev F1 is {100 * f1:.2f} instead of 60.00" in (tmp_path / "log.txt").read_text()
