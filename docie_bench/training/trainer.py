@@ -159,7 +159,7 @@ class Trainer:
         shown = ", ".join(f"{name} {100 * score:.2f}" for name, score in scores.items())
         logger.info(
             f"Epoch {epoch}/{self.recipe.epochs}: loss {loss:.4f}, dev {shown}"
-            + (" (best)" if is_best else "")
+            + (" (saved)" if is_best else "")
             + "".join(f"; {describe_omission(*item)}" for item in (+omissions).items())
         )
 
