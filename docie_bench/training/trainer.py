@@ -82,8 +82,10 @@ class Trainer:
         """
 
         def say(left: str | None) -> None:
+            nonlocal advice
             if left:
                 logger.info(f"Training will take about {left} more.{advice}")
+                advice = ""  # once is enough
 
         progress = self.progress
         processes.gather(lambda: self.checkpoints.restore(self.optimizer, self.scaler))

@@ -333,13 +333,14 @@ def test_few_updates_are_noted_where_more_should_help(scores, updates, symptom):
 
 
 def test_the_paper_preset_on_a_cpu_estimates_and_advises(command, cli, tmp_path, monkeypatch):
-    a_minute_a_step = partial(TimeEstimate, clock=count(step=60).__next__)
-    monkeypatch.setattr("docie_bench.training.trainer.TimeEstimate", a_minute_a_step)
+    ever_slower = partial(TimeEstimate, clock=(60 * step**3 for step in count()).__next__)
+    monkeypatch.setattr("docie_bench.training.trainer.TimeEstimate", ever_slower)
     log = cli(
         *command("--preset", "paper", "--device", "cpu", "--output", tmp_path, epochs=4)
     ).stderr
-    line = next(line for line in log.splitlines() if "will take about" in line)
-    assert "--preset small" in line
+    first, *_, last = (line for line in log.splitlines() if "will take about" in line)
+    assert "--preset small" in first
+    assert "--preset small" not in last
 
 
 @pytest.mark.parametrize(
