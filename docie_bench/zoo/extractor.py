@@ -376,8 +376,8 @@ class Extractor(ABC, Generic[Example]):
         `dev_score` decodes the network's outputs on dev with the thresholds as they are then.
 
         >>> model.calibrate(lambda: -abs(model.thresholds["shift"] - 1.5))
-        >>> model.thresholds
-        {'shift': 1.5}
+        >>> model.thresholds["shift"]
+        1.5
         """
 
     def calibrate_search(self, dev_score: Callable[..., float]) -> None:

@@ -153,7 +153,7 @@ def test_brat(line_end, tmp_path):
     [
         ("0 6\tZolax", "1 6\tZolax", 'a.ann, line 1: the text at 1-6 is "olax "'),
         ("T3\tDrug 36 38\tIt", "T3 Drug 36 38 It", "a.ann, line 3: .* not a brat annotation"),
-        ("T4\tDrug", "T1\tDrug", "line 4: .* a new id"),
+        ("T4\tDrug", "T1\tDrug", "line 4: .* repeats an earlier id"),
     ],
 )
 def test_faulty_brat(old, new, message, tmp_path):

@@ -120,4 +120,5 @@ def test_a_half_precision_encoder_trains_and_resumes_in_fp32(
     folder = train(settings=settings)
     assert "Resuming after step 2" in (folder / "log.txt").read_text()
     weights = load_file(folder / "model/model.safetensors")
-    assert {tensor.dtype for tensor in weights.values()} == {torch.float32}
+    # The first pass's lexicon is integers.
+    assert {t.dtype for t in weights.values() if t.is_floating_point()} == {torch.float32}

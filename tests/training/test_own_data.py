@@ -205,7 +205,10 @@ def test_going_on_keeps_the_weights_and_renews_only_the_classifier(
         for f in (runs["gadepo"], tmp_path / "run")
     )
     changed = {name for name in before if not torch.equal(before[name], after[name])}
-    assert changed == (set() if same_labels else {"classifier.weight", "classifier.bias"})
+    refitted = {name for name in changed if name.startswith("first_pass.")}
+    assert refitted  # to the new training data
+    renewed = changed - refitted
+    assert renewed == (set() if same_labels else {"classifier.weight", "classifier.bias"})
     assert (printed["run"]["started_from"], printed["run"]["official_training"]) == (
         "folder:gadepo",
         False,

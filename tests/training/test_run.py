@@ -102,9 +102,9 @@ def test_the_best_dev_epoch_is_the_one_kept_and_tested(train, monkeypatch):
         return {"f1": [0.1, 0.9, 0.5][len(weights) - 1]}
 
     monkeypatch.setattr(experiment, "_calibrated_scores", scripted)
-    # With a prior, or higher rates, it finds nothing.
+    # With a prior, a first pass or higher rates, it finds nothing.
     slowly = {"learning_rate": 1e-6, "new_learning_rate": 1e-6, "prior_bias": False}
-    folder = train(test="test", settings={"epochs": 3, **slowly})
+    folder = train(test="test", settings={"epochs": 3, "first_pass": False, **slowly})
     kept = Extractor.from_pretrained(folder, device="cpu", precision="fp32")
     assert Result.load(folder).run.best_epoch == 2
     is_kept = [torch.equal(kept.network.classifier.weight.cpu(), w) for w in weights]

@@ -79,7 +79,8 @@ def test_weights_saved_in_half_precision_are_trained_in_fp32(
         ("dygie", "muc4", {"merge": "nested", "threshold": "class"}, set()),
         ("dygie", "muc4", {}, {"shift", "merges_nested"}),
         ("nst", "muc4", {"merge": "equal"}, set()),
-        ("atlop", "demo", {"threshold": "class"}, set()),
+        ("atlop", "demo", {"threshold": "class"}, {"first_pass"}),
+        ("atlop", "demo", {"threshold": "class", "first_pass": False}, set()),
     ],
 )
 def test_a_model_keeps_only_the_thresholds_that_it_tuned(model, dataset, changes, tuned, encoders):

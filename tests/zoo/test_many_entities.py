@@ -18,9 +18,8 @@ def test_chunks_change_neither_atlops_scores_nor_its_gradient(encoders, monkeypa
 
     def outcome():
         output = extractor.network.train()(**tensors)
-        return output["logits"], torch.autograd.grad(
-            output["loss"], list(extractor.network.parameters())
-        )
+        trained = [p for p in extractor.network.parameters() if p.requires_grad]
+        return output["logits"], torch.autograd.grad(output["loss"], trained)
 
     whole = outcome()
     monkeypatch.setattr(atlop, "_PRODUCTS_AT_ONCE", 1)

@@ -40,4 +40,6 @@ def test_forward_and_backward_need_no_values(model, kind, changes, window, encod
     examples = [example for d in documents for example in extractor.encode(d, Counter())]
     network = extractor.network.to("meta").train()
     network(**extractor.tensors(examples))["loss"].backward()
-    assert [name for name, p in network.named_parameters() if p.grad is None] == []
+    without_gradient = [name for name, p in network.named_parameters() if p.grad is None]
+    # The first pass is fitted beforehand, and then stays fixed.
+    assert [name for name in without_gradient if not name.startswith("first_pass.")] == []

@@ -56,7 +56,7 @@ def logits_of(extractor, documents):
 def gradients(network, loss):
     network.zero_grad()
     loss.backward()
-    return {name: p.grad.clone() for name, p in network.named_parameters()}
+    return {name: p.grad.clone() for name, p in network.named_parameters() if p.requires_grad}
 
 
 @pytest.mark.parametrize("on_cpu", [True, False], ids=["unpadded", "as on a GPU"])

@@ -32,7 +32,7 @@ def test_atgl_is_one_softmax_with_weighted_relations(model, encoders):
 
 @pytest.mark.parametrize(("threshold", "chosen"), [("dev", {"shift": -1.375}), ("class", {})])
 def test_calibration_finds_the_best_shift(model, threshold, chosen, encoders):
-    extractor, _ = build(model, encoders["bert"], threshold=threshold)
+    extractor, _ = build(model, encoders["bert"], threshold=threshold, first_pass=False)
     extractor.calibrate(lambda: -abs(extractor.thresholds["shift"] + 1.4))
     assert extractor.thresholds == chosen
 
