@@ -18,6 +18,7 @@ def test_chunks_change_neither_atlops_scores_nor_its_gradient(encoders, monkeypa
 
     def outcome():
         output = extractor.network.train()(**tensors)
+        # The first pass stays fixed, and so has no gradient.
         trained = [p for p in extractor.network.parameters() if p.requires_grad]
         return output["logits"], torch.autograd.grad(output["loss"], trained)
 

@@ -56,6 +56,7 @@ def logits_of(extractor, documents):
 def gradients(network, loss):
     network.zero_grad()
     loss.backward()
+    # The first pass stays fixed, and so has no gradient.
     return {name: p.grad.clone() for name, p in network.named_parameters() if p.requires_grad}
 
 
